@@ -1,0 +1,42 @@
+"""How unfair a recommender is, which users and items drive that, and the cheapest fix.
+
+This is the package's one hand-written file. Names load on first use, so that importing it costs nothing.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from fairexplain.commands.audit import audit as audit
+    from fairexplain.commands.explain import explain as explain
+    from fairexplain.commands.measure import measure as measure
+    from fairexplain.commands.reproduce import reproduce as reproduce
+    from fairexplain.commands.rerank import rerank as rerank
+    from fairexplain.data.errors import InputError as InputError
+    from fairexplain.data.named import load as load
+    from fairexplain.data.synthetic import synthetic as synthetic
+    from fairexplain.rerankers.policy import Policy as Policy
+
+__version__ = "0.1.0"
+_HOMES = {
+    "audit": "commands.audit",
+    "explain": "commands.explain",
+    "measure": "commands.measure",
+    "reproduce": "commands.reproduce",
+    "rerank": "commands.rerank",
+    "InputError": "data.errors",
+    "load": "data.named",
+    "synthetic": "data.synthetic",
+    "Policy": "rerankers.policy",
+}
+__all__ = ["InputError", "Policy", "audit", "explain", "load", "measure", "reproduce", "rerank", "synthetic"]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'fairexplain' has no attribute {name!r}")
+    return getattr(import_module(f"fairexplain.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__
