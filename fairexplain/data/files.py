@@ -15,6 +15,7 @@ from typing import IO
 
 import pandas as pd
 import pyarrow as pa
+
 from .errors import MAX_UNPACKING, InputError, require_memory, shown
 from .text import Text
 

@@ -11,11 +11,12 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
+
 from .errors import MAX_FIELD, MAX_GROUPS, InputError, one_of, shown
 from .ids import Array, Ids, keys_of, match
 from .output import unguard
 from .tables import USUAL, Reading, Source, Table, plain, read_table, role_of
-from scipy import sparse
 
 UNKNOWN = "unknown"
 

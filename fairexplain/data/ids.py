@@ -11,8 +11,9 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from .errors import InputError, shown
 from numpy.typing import NDArray
+
+from .errors import InputError, shown
 
 Array = NDArray[Any]
 

@@ -13,6 +13,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pandas as pd
+
 from .errors import InputError, one_of
 from .groups import read_groups
 from .ids import Array

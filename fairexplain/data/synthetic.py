@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+
 from .errors import at_least, require_memory
 from .groups import Groups, read_groups
 from .ids import Ids

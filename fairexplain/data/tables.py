@@ -16,6 +16,7 @@ from typing import NoReturn
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+
 from .errors import MAX_FIELD, InputError, one_of, shown
 from .files import open_table
 from .ids import Array, Ids

@@ -17,6 +17,7 @@ from itertools import islice
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
+
 from .errors import MAX_FIELD, InputError, shown
 
 NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
