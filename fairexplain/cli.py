@@ -7,6 +7,7 @@ __all__ = ['app', 'audit', 'explain', 'rerank', 'measure', 'reproduce']
 
 # %% ../nbs/cli.ipynb #80299199
 import json
+import signal
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -52,7 +53,8 @@ _Scheduler = Annotated[str | None, Option(help="A Dask scheduler to share the wo
 # %% ../nbs/cli.ipynb #49c72cbc
 @contextmanager
 def _reporting() -> Iterator[None]:
-    "A fault in the input is one message and exit code 2."
+    "A fault in the input is one message and exit code 2. Being terminated cleans up as Ctrl-C does."
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         yield
     except (InputError, MemoryError) as error:

@@ -19,6 +19,7 @@ from ..data.errors import InputError, at_least, one_of
 from ..data.groups import Groups
 from ..data.output import protect, staged
 from ..data.ratings import Ratings
+from ..data.running import address_of
 from ..data.tables import Source
 from ..report.notebooks import run_notebook
 from ..report.page import bullets, say
@@ -89,8 +90,7 @@ def audit(
         at_least(option, value, least)
     if test is not None and split == "time":
         raise InputError("--test and --split time both choose the test ratings. Use one of them.")
-    if scheduler is not None and not isinstance(scheduler, str):
-        parameters["scheduler"] = scheduler.scheduler.address
+    parameters["scheduler"] = address_of(scheduler)
     folder = Path(out).expanduser()
     protect([folder / name for name in FILES], [ratings, groups, recs, test, users, items, targets])
     earlier = _earlier_files(folder)

@@ -6,6 +6,7 @@
 __all__ = ['Array', 'keys_of', 'Ids', 'match']
 
 # %% ../../nbs/data/02_ids.ipynb #9af52a53
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -37,10 +38,11 @@ class Ids:
         return type(self)(self.labels[rows], self.keys[rows])
 
     @classmethod
-    def encode(cls, values: Any) -> tuple[Self, Array]:
-        "The distinct ids among `values`, and each value's row number."
+    def encode(cls, values: Any, clean: Callable[[Any], Any] = pd.Index) -> tuple[Self, Array]:
+        "The distinct ids among `values`, and each value's row number. `clean` is applied to those that are text."
         codes, distinct = pd.factorize(values, use_na_sentinel=False)
         labels = pd.Index(np.asarray(distinct) if isinstance(distinct.dtype, pd.CategoricalDtype) else distinct)
+        labels = clean(labels.str.strip()) if labels.dtype == "str" else labels
         keys = keys_of(labels).fillna("")
         order = pd.DataFrame({"n": keys.str.len(), "key": keys, "label": labels.astype("str")})
         first = order.sort_values(["n", "key", "label"]).drop_duplicates("key").index.to_numpy()

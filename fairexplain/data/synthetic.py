@@ -26,7 +26,7 @@ _CONTINENTS = {
 }
 
 # %% ../../nbs/data/08_synthetic.ipynb #e38e9f79
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, repr=False, eq=False)
 class Dataset:
     "Ratings, with whatever else is known about their users and items."
 

@@ -110,7 +110,7 @@ class Table:
         values = self.frame[column]
         if values.dtype == object:
             values = values.astype("str")
-        ids, rows = Ids.encode(values)
+        ids, rows = Ids.encode(values, unguard)
         rounded = ids.keys.str.fullmatch(r"\d([.,]\d+)?[Ee]\+\d+")
         if values.dtype.kind == "f":
             rounded |= np.abs(ids.labels.to_numpy(float, na_value=0)) >= (2**53 if values.dtype.itemsize > 4 else 2**24)
@@ -122,7 +122,7 @@ class Table:
         for fault, wrong in faults.items():
             if wrong.any():
                 self.refuse(int(np.argmax(np.asarray(wrong)[rows])), column, fault)
-        return (Ids(unguard(ids.labels), unguard(ids.keys)) if ids.labels.dtype == "str" else ids), rows
+        return ids, rows
 
     def numbers(self, column: str, empty: bool = False, padding: bool = False) -> Array:
         "A column of finite numbers. Empty cells become NaN if `empty`, and minus infinity passes if `padding`."

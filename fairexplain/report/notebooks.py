@@ -122,6 +122,7 @@ h2{margin:2.6rem 0 .6rem;padding-bottom:.25rem;border-bottom:1px solid #dde1e5}a
 img{max-width:100%;margin:.6rem 0}.scroll{overflow-x:auto}.small,blockquote{color:#5c6670;font-size:.9rem;margin-left:0}
 table{border-collapse:collapse;font-size:.82rem;margin:.7rem 0;font-variant-numeric:tabular-nums}
 th,td{padding:.25rem .6rem;text-align:left;vertical-align:top;border-bottom:1px solid #e8ebee}thead{background:#f3f5f7}
+blockquote{border-left:3px solid #9aa3ab;padding-left:.8rem;color:inherit}blockquote p{margin:0}
 .findings{background:#f0f6fa;border-left:4px solid #0072b2;padding:.8rem 1.2rem .8rem 2rem}.findings li{margin:.45rem 0}
 summary{cursor:pointer;color:#0072b2;margin:.4rem 0}pre{white-space:pre-wrap}
 """

@@ -1,0 +1,69 @@
+"""A real cluster of two processes on loopback gives the local results."""
+
+import os
+import threading
+
+import numpy as np
+import pytest
+from distributed import Client, LocalCluster
+
+import fairexplain as fx
+from fairexplain.data.running import Workers
+from fairexplain.models.rankers import item_knn
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard": False}}
+    with LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster, Client(cluster) as client:
+        yield client
+
+
+@pytest.fixture
+def kill_a_worker(client, monkeypatch):
+    "Kill a worker shortly after the `nth` round of work is handed out."
+
+    def arm(nth):
+        client.wait_for_workers(2)
+        victim, rounds, original = min(client.run(os.getpid).values()), [], Workers.map
+
+        def counted(self, *arguments, **options):
+            rounds.append(self.client)
+            if self.client and rounds.count(self.client) == nth:
+                threading.Timer(0.02, os.kill, [victim, 9]).start()
+            return original(self, *arguments, **options)
+
+        monkeypatch.setattr(Workers, "map", counted)
+        return victim
+
+    return arm
+
+
+@pytest.mark.parametrize("method", ["refit", "acfr"])
+def test_explanation_survives_a_killed_worker(small, client, kill_a_worker, method):
+    local = fx.explain(small, method=method).scores.set_index("id").score
+    victim = kill_a_worker(1)
+    remote = fx.explain(small, method=method, scheduler=client.scheduler.address).scores.set_index("id").score
+    assert np.allclose(remote[local.index], local, atol=1e-2 * local.std())
+    assert victim not in client.run(os.getpid).values()
+
+
+def test_partitioned_reranking_survives_a_killed_worker(small, client, kill_a_worker, tmp_path):
+    recs = item_knn(small.ratings, 50).frame()
+    for part, rows in recs.groupby(recs.user % 3):
+        rows.to_parquet(tmp_path / f"part-{part}.parquet")
+    local = fx.rerank(tmp_path, small, k=5)
+    victim = kill_a_worker(12)
+    remote = fx.rerank(tmp_path, small, k=5, scheduler=client)
+    assert victim not in client.run(os.getpid).values()
+    assert (
+        len(remote.inputs.candidates) == len(remote.lists.merge(recs, on=["user", "item", "score"])) == len(local.lists)
+    )
+    assert (
+        remote.certificate.bound == pytest.approx(local.certificate.bound, rel=5e-4) and remote.certificate.gap < 1e-3
+    )
+    assert remote.before.disparity == pytest.approx(local.before.disparity)
+    assert np.abs(remote.shares.after - local.shares.after).max() * len(local.lists) < 2
+    recs.head(1).to_parquet(tmp_path / "again.parquet")
+    with pytest.raises(fx.InputError, match="several files"):
+        fx.rerank(tmp_path, small, scheduler=client)

@@ -1,0 +1,119 @@
+import ast
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import fairexplain as fx
+from fairexplain.commands.study import hold_out
+from fairexplain.data.ratings import in_both, split
+
+
+def test_rerank_then_measure_in_every_format(files, run):
+    before = json.loads(run("measure", "recs.csv", *files, "--json").stdout)["disparity"]
+    results = []
+    for name in ["lists.csv", "lists.parquet", "lists.trec"]:
+        assert run("rerank", "recs.csv", *files, "--attention", "exposure", "--out", name).exit_code == 0
+        results.append(json.loads(run("measure", name, *files, "--json").stdout) | {"notes": None})
+    assert results[0] == results[1] == results[2] and results[0]["disparity"]["country"] < before["country"]
+    assert list(pd.read_csv("lists.csv")) == ["user", "item", "rank", "score"]
+    assert (pd.read_csv("lists.trec", sep=" ", header=None).groupby(0)[4].diff().dropna() < 0).all()
+
+
+def test_explain(files, run):
+    assert run("explain", "ratings.csv", "--by", "item", "--verify", 5, "--out", "scores.csv").exit_code == 0
+    scores = pd.read_csv("scores.csv")
+    assert (
+        list(scores)[:2] == ["id", "score"] and scores.score.is_monotonic_decreasing and scores.retrained.count() == 5
+    )
+    run("explain", "ratings.csv", "--entity", 3, "--intervention", "erase", "--out", "scores.csv")
+    assert set(pd.read_csv("scores.csv").id) == set(pd.read_csv("ratings.csv").query("user == 3").item)
+    run("explain", *files[1:], "--fairness", "provider", "--recs", "recs.csv", "--out", "scores.csv")
+    assert len(pd.read_csv("scores.csv")) == 120
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("-k 0 --out x.csv", "k is 0"),
+        ("--method best --out x.csv", "Use one of: optimal"),
+        ("--method configre --cap 1 --out x.csv", "Use --method optimal"),
+        ("--levels region --out x.csv", "no column 'region'"),
+        ("--targets equl --out x.csv", "equl"),
+        ("--columns user --out x.csv", "user=cust"),
+        ("--out x.docx", "ending"),
+        ("--out ./ratings.csv", "is an input"),
+    ],
+)
+def test_a_fault_is_one_message_and_exit_code_2(files, run, words, message):
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    result = run("rerank", "recs.csv", *files, *words.split())
+    assert result.exit_code == 2 and message in result.stderr and result.stderr.count("\n") == 1
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_every_help_has_an_example_and_loads_nothing_heavy(run):
+    for command in ["audit", "explain", "rerank", "measure", "reproduce"]:
+        assert f"Example: fairexplain {command}" in run(command, "--help").stdout
+    code = "import sys, fairexplain.cli; print({'numpy', 'pandas', 'torch', 'matplotlib'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_imports_run_one_way():
+    layers = [["data"], ["models", "metrics"], ["explainers", "rerankers"], ["report"], ["commands"], ["papers"]]
+    height = {name: number for number, layer in enumerate(layers) for name in layer}
+    edges = set()
+    for path in Path(fx.__file__).parent.glob("*/*.py"):
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.ImportFrom) and (node.level == 2 or node.module.startswith("fairexplain.")):
+                edges.add((path.parent.name, node.module.removeprefix("fairexplain.").split(".")[0]))
+    assert ("explainers", "models") in edges
+    assert [(a, b) for a, b in edges if a != b and height[a] <= height[b]] == []
+
+
+def test_own_lists_are_never_scored_on_ratings_they_may_have_seen(small):
+    known, held = split(small.ratings)
+    assert hold_out(small.ratings, None, False, True, 0).for_lists is None
+    leaked = hold_out(small.ratings, held, False, True, 0)
+    assert leaked.for_lists is None and not in_both(leaked.train, held).any()
+    assert len(hold_out(known, held, False, True, 0).for_lists) == len(held)
+
+
+def test_audit_keeps_users_text_as_text_and_replaces_only_its_own_files(small, tmp_path):
+    evil = '=<script>alert("`$x^2$`")</script>日本'
+    ratings, groups = small.ratings.frame(), small.items.assign(title=evil)
+    groups["country"] = groups.country.str.replace("United States", evil)
+    source = tmp_path / 'it\'s `$HOME` "r".csv'
+    ratings.assign(user=evil + ratings.user.astype(str)).to_csv(source, index=False)
+    out = tmp_path / "out $HOME"
+    summary = fx.audit(source, groups, ["continent", "country"], out=out).summary
+    page = (out / "report.html").read_text()
+    assert "<script" not in page and "&lt;script&gt;" in page and "import " not in page and "://" not in page
+    assert "not about your own recommender" in page and page.count("<img") >= 4
+    assert "stderr" not in (out / "report.ipynb").read_text()
+    assert pd.read_csv(out / "user_scores_user.csv").id.str.startswith("'=").all()
+    assert len(pd.read_csv(out / "item_scores_item.csv")) == len(split(small.ratings)[0].compact().items)
+    assert summary["providers"]["after"]["disparity"] == pytest.approx(
+        fx.measure(out / "lists.csv", split(fx.load(source).ratings)[0], groups).disparity
+    )
+
+    (out / "mine.txt").write_text("keep")
+    before = {path: path.read_bytes() for path in out.iterdir()}
+    with pytest.raises(fx.InputError, match="row 1"):
+        fx.audit(ratings.assign(rating="x"), out=out)
+    assert {path: path.read_bytes() for path in out.iterdir()} == before
+
+    findings = fx.audit(ratings.drop(columns="rating"), out=out).summary["findings"]
+    assert "no ratings that differ" in findings[0] and "pass --groups" in findings[1]
+    assert {path.name for path in out.iterdir()} == {"mine.txt", "report.html", "report.ipynb", "summary.json"}
+
+
+def test_audit_of_own_lists_with_other_methods(files, run):
+    words = ["--recs", "recs.csv", "--method", "configre", "--explainer", "acfr", "--out", "out"]
+    assert run("audit", *files[1:], *words).exit_code == 0
+    summary = json.loads(Path("out/summary.json").read_text())
+    assert summary["providers"]["before"]["accuracy"] == {} and "pass --test" in Path("out/report.html").read_text()
+    assert "validity" in pd.read_csv("out/user_scores_user.csv")

@@ -1,0 +1,137 @@
+"""Interrupted runs, full disks, limits and bad downloads lose nothing."""
+
+import gzip
+import hashlib
+import io
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+import zipfile
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
+
+import pandas as pd
+import psutil
+import pytest
+
+import fairexplain as fx
+from fairexplain.data import named
+from fairexplain.data.groups import read_groups
+
+linux = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's limits and signals")
+
+
+def command(*words, first=""):
+    return [sys.executable, "-c", f"{first}\nfrom fairexplain.cli import app; app()", *map(str, words)]
+
+
+@linux
+@pytest.mark.parametrize("fault", ["ctrl-c", "terminated", "killed kernel"])
+def test_an_interrupted_audit_leaves_earlier_results_and_no_process(tmp_path, fault):
+    (tmp_path / "report.html").write_text("earlier")
+    process = psutil.Popen(command("audit", "--out", tmp_path), stderr=subprocess.PIPE, text=True)
+    deadline = time.monotonic() + 60
+    while not (kernels := [c for c in process.children() if c.memory_info().rss > 2e8]):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+    if fault == "killed kernel":
+        kernels[0].kill()
+    else:
+        process.send_signal(signal.SIGINT if fault == "ctrl-c" else signal.SIGTERM)
+    errors = process.communicate(timeout=60)[1]
+    assert process.returncode != 0 and "Traceback" not in errors
+    assert not psutil.wait_procs(kernels, timeout=10)[1]
+    assert [(p.name, p.read_text()) for p in tmp_path.iterdir()] == [("report.html", "earlier")]
+
+
+@linux
+def test_a_failed_write_keeps_the_earlier_file(files):
+    Path("lists.csv").write_text("earlier")
+    limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000))"
+    words = command("rerank", "recs.csv", *files, "--method", "cpfair", "--out", "lists.csv", first=limit)
+    result = subprocess.run(words, capture_output=True, text=True)
+    assert result.returncode == 2 and "Cannot write" in result.stderr
+    assert Path("lists.csv").read_text() == "earlier" and not list(Path().glob(".*"))
+
+
+@linux
+@pytest.mark.parametrize("name", ["bomb.csv.gz", "bomb.zip", "bomb.xlsx", "bomb.parquet", "large.csv"])
+def test_huge_inputs_are_refused_under_a_memory_cap(files, name):
+    block = b"1,1,1\n" * 2**20
+    if name.endswith("gz"):
+        Path(name).write_bytes(gzip.compress(block) * 500)
+    elif name.endswith("parquet"):
+        import pyarrow as pa
+        import pyarrow.parquet as pq
+
+        pq.write_table(pa.table(dict.fromkeys(["user", "item"], pa.chunked_array([pa.array([1] * 10**6)] * 20))), name)
+    elif name.endswith("csv"):
+        Path(name).touch()
+        os.truncate(name, 2**33)
+    else:
+        with zipfile.ZipFile(name, "w", zipfile.ZIP_DEFLATED) as archive:
+            archive.writestr("sheet.csv", block * 20)
+    cap = "import resource, psutil, fairexplain.commands.measure; size = psutil.Process().memory_info().vms + 2**28\n"
+    words = command("measure", name, *files, first=cap + "resource.setrlimit(resource.RLIMIT_AS, (size, size))")
+    result = subprocess.run(words, capture_output=True, text=True)
+    assert result.returncode == 2 and name in result.stderr
+    assert "times its size" in result.stderr or "GiB of memory" in result.stderr
+
+
+def test_too_many_groups_are_refused():
+    with pytest.raises(fx.InputError, match="limit is 100,000"):
+        read_groups(pd.DataFrame({"item": range(100_001), "label": range(100_001)}))
+
+
+@pytest.fixture
+def server(tmp_path, monkeypatch):
+    "A loopback server that sends `server.body`, and an empty cache."
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(200)
+            self.send_header("Content-Length", self.server.length or len(self.server.body))
+            self.end_headers()
+            self.wfile.write(self.server.body)
+
+        def log_message(self, *_):
+            pass
+
+    monkeypatch.delenv("FAIREXPLAIN_DATA", raising=False)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setattr("pooch.os_cache", lambda _: tmp_path)
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.length, server.url = None, f"http://127.0.0.1:{server.server_port}/"
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def test_only_a_whole_download_is_used(server, monkeypatch, tmp_path):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        archive.writestr("ml-25m/ratings.csv", "userId,movieId,rating\n1,2,3\n")
+    good = buffer.getvalue()
+    monkeypatch.setattr(
+        named, "DOWNLOADS", {"ml-25m": named.Download(server.url + "a.zip", hashlib.sha256(good).hexdigest())}
+    )
+    for server.body, server.length in [(good[:50], len(good)), (good[:-1] + b"x", None)]:
+        with pytest.raises(fx.InputError, match="FOLDER/ml-25m/ratings.csv, and set FAIREXPLAIN_DATA"):
+            fx.load("ml-25m")
+        assert not list(tmp_path.rglob("*"))
+    server.body, server.length = good, None
+    assert list(fx.load("ml-25m").ratings.value) == [3]
+    server.body = b""
+    assert list(fx.load("ml-25m").ratings.value) == [3]
+
+
+def test_songs_come_from_one_file_whose_rows_are_counted(server, monkeypatch):
+    monkeypatch.setattr(named, "DOWNLOADS", {"configre/songs.csv": named.Download(server.url + "songs.csv", rows=3)})
+    server.body = b"user_id,song_id,rating,country,continent\n1,a,5,Peru,SA\n"
+    with pytest.raises(fx.InputError, match="damaged"):
+        fx.load("songs")
+    server.body += b"1,b,4,Canada,NA\n"
+    assert list(fx.load("songs").groups.levels["continent"].groups) == ["NA", "SA", "unknown"]
