@@ -83,7 +83,9 @@ def _call(name: str, options: dict[str, Any], *outputs: str) -> Any:
     if columns := options.get("columns"):
         if not all("=" in pair for pair in columns.split(",")):
             raise InputError(f"--columns is {shown(columns)}. Write it like user=cust,item=sku.")
-        options["columns"] = dict(map(str.strip, pair.split("=", 1)) for pair in columns.split(","))
+        options["columns"] = {
+            role.strip(): name.strip() for role, name in (p.split("=", 1) for p in columns.split(","))
+        }
     result = getattr(fx, name)(**options)
     _print((f"Note: {note}" for note in getattr(result, "notes", ())), err=True)
     return result

@@ -67,3 +67,14 @@ def test_partitioned_reranking_survives_a_killed_worker(small, client, kill_a_wo
     recs.head(1).to_parquet(tmp_path / "again.parquet")
     with pytest.raises(fx.InputError, match="several files"):
         fx.rerank(tmp_path, small, scheduler=client)
+
+
+def test_experiment_steps_spread_over_folds(small, client, tmp_path):
+    from fairexplain.papers.acfr import own_scores
+    from fairexplain.papers.store import Store
+    from fairexplain.papers.trials import Setup
+
+    client.wait_for_workers(2)
+    stores = Store(small, tmp_path / "here"), Store(small, tmp_path / "there", client.scheduler.address)
+    local, remote = (store.run(own_scores, Setup(rate=2e-3), range(2)) for store in stores)
+    assert local.part.equals(remote.part) and local.score.corr(remote.score) > 0.999

@@ -101,7 +101,10 @@ def test_ndcg_and_precision_equal_scikit_learns(small):
 def test_acfr_equals_the_plain_loop(small, imputer, by, fairness, implicit):
     model = double(train(small.ratings, implicit=implicit, ridge=(6, 5, 20), tolerance=1e-3))
     change, entities = Intervention(small.ratings, by, imputer), np.array([0, 17, 42])
-    fast, plain = acfr(model, change, fairness, entities), plain_acfr(DenseSVDpp(model), change, fairness, entities, scale=model.scale)
+    fast, plain = (
+        acfr(model, change, fairness, entities),
+        plain_acfr(DenseSVDpp(model), change, fairness, entities, scale=model.scale),
+    )
     assert np.allclose(fast.validity, plain.validity, rtol=1e-6, atol=0)
     assert np.allclose(fast, plain, rtol=1e-4, atol=0)  # Adam magnifies rounding where the true gradient is zero
 

@@ -146,6 +146,32 @@ def test_groups_in_cells_rows_or_the_ratings(save):
     assert any("1 of the candidate items have no country" in note for note in result.notes)
 
 
+@pytest.mark.parametrize(
+    ("cell", "message"), [("peru", "same group"), ("Peru; Chile", "several"), ("['Peru']", "several")]
+)
+def test_doubtful_groups_are_refused(cell, message, save):
+    with pytest.raises(fx.InputError, match=f"line 4, column 'country'.*{message}"):
+        read_groups(save(f"item,country\n1,Peru\n2,Chile\n3,{cell}\n"))
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ("Country,Italy,25%", None),
+        ("region,Italy,.2", "not a level"),
+        ("country,Peru,.2", "not a group"),
+        ("country,Italy,25", "0 to 1"),
+    ],
+)
+def test_targets_table(row, message, save, two_countries):
+    given = two_countries | {"recs": two_countries["ratings"], "targets": save(f"level,group,share\n{row}\n")}
+    if message:
+        with pytest.raises(fx.InputError, match=f"line 2.*{message}"):
+            fx.measure(**given)
+    else:
+        assert list(fx.measure(**given).shares.target) == [0.75, 0.25]
+
+
 def test_two_id_columns_are_never_guessed(save):
     path = save("item_id,movie_id,country\n0,1,A\n1,2,B\n")
     assert list(read_groups(path, "country", item_header="movieId").items.keys) == ["1", "2"]
@@ -207,7 +233,7 @@ def test_core_splits_and_alignment(small):
     train, test = split(read_ratings(ratings.frame().assign(time=np.arange(len(ratings))[::-1])), by_time=True)
     assert train.time.max() < test.time.min() and len(test) == round(len(ratings) / 5)
     aligned = align(ratings, core.users, core.items, "the core")
-    assert rows(aligned) == rows(core) and f"{len(ratings) - len(core):,} ratings" in aligned.notes[0]
+    assert rows(aligned) == rows(core) and f"{len(ratings) - len(core):,} test ratings" in aligned.notes[0]
 
 
 reusing_tmp_path = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])

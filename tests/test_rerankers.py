@@ -211,7 +211,8 @@ def test_a_saved_policy_serves_the_same_lists(small, tmp_path, options):
 def test_policy_version_1_opens_with_numpy_alone(save):
     stored = {"format": "fairexplain-policy", "version": 1, "k": 1, "reorder": False, "cap": None, "groups": {}}
     path = save(json.dumps(stored | {"unknown": 0.0, "items": {"a": 0.5}}), "policy.json")
-    code = "import sys, fairexplain as fx; print(fx.Policy.load(sys.argv[1]).rank(['a', 'b'], [1, .6]), 'pandas' in sys.modules)"
+    code = "import sys, fairexplain as fx; policy = fx.Policy.load(sys.argv[1])\n"
+    code += "print(policy.rank(['a', 'b'], [1, .6]), 'pandas' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code, path], text=True) == "[1] False\n"
     with pytest.raises(fx.InputError, match="version 2"):
         fx.Policy.load(save(json.dumps(stored | {"version": 2})))

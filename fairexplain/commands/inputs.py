@@ -8,6 +8,7 @@ __all__ = ['Data', 'Recs', 'Levels', 'groups_for', 'Inputs', 'gather']
 # %% ../../nbs/commands/01_inputs.ipynb #2f7153bd
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TypeAlias
 
 from ..data.candidates import Candidates, read_candidates
 from ..data.errors import InputError, at_least
@@ -21,8 +22,8 @@ from ..metrics.targets import providers_of
 from ..metrics.visibility import Providers
 
 # %% ../../nbs/commands/01_inputs.ipynb #76539a99
-Data = Source | Ratings | Dataset
-Recs = Source | Candidates | Array | tuple[Array, ...]
+Data: TypeAlias = Source | Ratings | Dataset
+Recs: TypeAlias = Source | Candidates | Array | tuple[Array, ...]
 Levels = str | Sequence[str] | None
 
 

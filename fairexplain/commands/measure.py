@@ -76,7 +76,7 @@ def measured(lists: Candidates, providers: Providers, k: int, test: Ratings | No
     visibility, exposure = providers.load(top), providers.load(top, "exposure")
     figures = [providers.disparity(visibility), providers.disparity(exposure), providers.covered(visibility)]
     a, b, covered, groups = (dict(zip(providers.levels, f.tolist())) for f in [*figures, np.bincount(providers.level)])
-    accuracy, notes = {}, ()
+    accuracy, notes = {}, tuple[str, ...]()
     if test is not None:
         each = list_accuracy(top, test, k)
         if each.empty:

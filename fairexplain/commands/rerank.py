@@ -75,7 +75,8 @@ class Reranking:
         old, new = self.inputs.candidates.top(self.k), self.chosen
         weights = slot_weights(int(old.lengths.max()), self.attention)
         had, has = (np.bincount(c.user, c.score * weights[c.rank - 1], len(c.users)) for c in (old, new))
-        kept = np.isin(*(c.user.astype(np.int64) * len(c.items) + c.item for c in (old, new)))
+        was, now = (c.user.astype(np.int64) * len(c.items) + c.item for c in (old, new))
+        kept = pd.Index(was).isin(now)
         replaced = np.bincount(old.user[~kept], minlength=len(old.users))
         return pd.DataFrame({"user": old.users.labels, "replaced": replaced, "score": had, "lost": had - has})
 

@@ -18,8 +18,9 @@ from .explain import ranked
 from .inputs import Inputs
 from .measure import measured
 from .rerank import Reranking, reranked
-from ..data.errors import InputError
+from ..data.errors import MAX_PRICED, InputError
 from ..data.groups import read_profiles, title_column
+from ..data.ids import match
 from ..data.ratings import Ratings, align, in_both, split
 from ..data.running import progress
 from ..data.synthetic import Dataset
@@ -73,6 +74,8 @@ def hold_out(ratings: Ratings, test: Ratings | None, by_time: bool, own_lists: b
         how = "the latest fifth of the ratings" if by_time else "a random fifth of the ratings"
         for_lists = None if own_lists else held
     else:
+        for by in MEASURES:
+            match(ratings.ids(by), test.ids(by), by, ratings.name, test.name)
         train, held, how = ratings[~in_both(ratings, test)], test, f"the ratings in {test.name}"
         train = train.noting(len(ratings) - len(train), f"ratings are also in {test.name}, and were not trained on.")
         for_lists = test[~in_both(test, ratings)] if own_lists else test
@@ -80,14 +83,13 @@ def hold_out(ratings: Ratings, test: Ratings | None, by_time: bool, own_lists: b
             len(test) - len(for_lists),
             "ratings may have trained your recommender, so its lists are not scored on them.",
         )
-    if not len(train) or not len(held):
-        raise InputError(
-            f"{ratings.name} leaves {len(train)} ratings to train on and {len(held)} to test. An audit needs more."
-        )
     train = train.compact()
-    return Holdout(
-        train, align(held.compact(), train.users, train.items, "the training ratings"), for_lists or None, how
-    )
+    held = align(held, train.users, train.items, "the training ratings")
+    if not len(held):
+        raise InputError(
+            f"{ratings.name} leaves no test rating whose user and item can be trained on. An audit needs more."
+        )
+    return Holdout(train, held, for_lists or None, how)
 
 # %% ../../nbs/commands/05_study.ipynb #2ac5b97c
 @dataclass(frozen=True)
@@ -136,19 +138,23 @@ def versus_chance(changes: pd.DataFrame, measure: str) -> str:
     )
 
 # %% ../../nbs/commands/05_study.ipynb #8cc20daf
-def trade_off(fair: Reranking, test: Ratings | None, client: Any = None) -> pd.DataFrame:
-    "The optimal lists' disparity and quality, from the original lists down to no tolerance."
+def trade_off(fair: Reranking, test: Ratings | None) -> pd.DataFrame:
+    "Disparity and quality from the original lists to the optimal ones, or to `fair`'s if there are too many groups."
     inputs, k, name = fair.inputs, fair.k, "disparity" if fair.attention == "visibility" else "exposure"
-    worst, rows = max(getattr(fair.before, name).values()), []
-    for share in progress([1, 0.7, 0.45, 0.2, 0], "Tolerances"):
-        result = reranked(
-            inputs, k, "optimal", fair.attention, min(share * worst, 0.99), 0 if share == 1 else fair.cap, client
-        )
-        found = measured(result.chosen, inputs.providers, k, test)
-        row = {"tolerance": share * worst, "disparity": max(getattr(found, name).values())}
-        rows.append(
-            row | {"mean score": result.chosen.score.mean()} | ({"NDCG": found.accuracy["ndcg"]} if test else {})
-        )
+    worst = max(getattr(fair.before, name).values())
+    steps = {worst: inputs.candidates.top(k), 0.0: fair.chosen}
+    if len(inputs.providers.target) <= MAX_PRICED:
+        for tolerance in progress(np.minimum(worst * np.array([0.7, 0.45, 0.2, 0]), 0.99), "Tolerances"):
+            steps[tolerance] = reranked(inputs, k, "optimal", fair.attention, tolerance, fair.cap).chosen
+    rows = []
+    for tolerance in sorted(steps, reverse=True):
+        found = measured(steps[tolerance], inputs.providers, k, test)
+        row = {
+            "tolerance": tolerance,
+            "disparity": max(getattr(found, name).values()),
+            "mean score": steps[tolerance].score.mean(),
+        }
+        rows.append(row | ({"NDCG": found.accuracy["ndcg"]} if test else {}))
     return pd.DataFrame(rows)
 
 # %% ../../nbs/commands/05_study.ipynb #4815e504

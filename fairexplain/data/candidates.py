@@ -139,7 +139,7 @@ def _order_within(values: Array, starts: Array) -> Array:
 
 def _without_repeats(lists: Candidates) -> Candidates:
     "Keep the best place of an item that a list holds twice."
-    pair = lists.user.astype(np.int32 if len(lists.users) * len(lists.items) < 2**31 else np.int64, copy=False)
+    pair: Array = lists.user.astype(np.int32 if len(lists.users) * len(lists.items) < 2**31 else np.int64, copy=False)
     pair *= len(lists.items)
     pair += lists.item
     ordered = np.sort(pair)

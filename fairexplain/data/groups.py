@@ -6,7 +6,8 @@
 __all__ = ['UNKNOWN', 'Level', 'Groups', 'id_column', 'level_names', 'read_groups', 'read_profiles', 'title_column']
 
 # %% ../../nbs/data/06_groups.ipynb #7bef3e93
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -62,6 +63,17 @@ def id_column(table: Table, role: str, given: str | None = None, header: str = "
     return (named or found or table.lacks(f"{role} id column", "Name it with --item-column."))[0]
 
 
+def _doubts(names: set[str]) -> Iterator[tuple[str, str]]:
+    "Group names that may be another spelling of a group, or several groups."
+    spellings: dict[str, str] = {}
+    for name in sorted(names):
+        if (other := spellings.setdefault(name.casefold().replace("’", "'"), name)) != name:
+            yield name, f"may be the same group as {shown(other)}. Spell them alike, or more differently."
+        parts = [part.strip() for part in re.split("[,;/]", name)]
+        if name.startswith(("['", '["')) or (len(parts) > 1 and names.issuperset(parts)):
+            yield name, "looks like several groups. Separate groups with |, or give one row to each."
+
+
 def _level(table: Table, column: str, item: Array, count: int) -> Level:
     values = table.frame[column]
     if values.dtype == object:
@@ -70,7 +82,9 @@ def _level(table: Table, column: str, item: Array, count: int) -> Level:
     if (long := cells.str.len() > MAX_FIELD).any():
         table.refuse(int(long[cell].argmax()), column, f"is over {MAX_FIELD:,} characters long.")
     names = unguard(pd.Series(cells)).str.split("|").explode()
-    names = pd.Series(keys_of(pd.Index(names)), names.index, name="group")
+    names = pd.Series(keys_of(pd.Index(names)).str.replace("[\\s\u00a0]+", " ", regex=True), names.index, name="group")
+    for name, fault in _doubts(set(names) - {"", UNKNOWN}):
+        table.refuse(int(np.argmax(cell == names.index[names == name][0])), column, fault)
     pairs = pd.DataFrame({"item": item, "cell": cell}).drop_duplicates().join(names, on="cell")
     pairs = pairs[~pairs.group.isin(["", UNKNOWN])].drop_duplicates(["item", "group"])
     group, groups = pd.factorize(pairs.group, sort=True)
@@ -112,16 +126,6 @@ def read_groups(
     found = {name: _level(table, c, item, len(items)) for name, c in columns.items()}
     if (count := sum(len(level.groups) - 1 for level in found.values())) > MAX_GROUPS:
         raise InputError(f"{table.name} has {count:,} groups, and the limit is {MAX_GROUPS:,}. Check --levels.")
-    for name, level in found.items():
-        if (
-            len(
-                alike := level.groups[level.groups.str.casefold().duplicated(keep=False)].drop(UNKNOWN, errors="ignore")
-            )
-            > 1
-        ):
-            table.notes.append(
-                f"{table.name}: {name} names such as {shown(alike[0])} occur in two spellings, kept apart."
-            )
     return Groups(items, found, table.name, tuple(table.notes))
 
 # %% ../../nbs/data/06_groups.ipynb #8d1befe5

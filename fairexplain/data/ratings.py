@@ -14,7 +14,7 @@ import pandas as pd
 from scipy import sparse
 
 from .errors import InputError, shown
-from .ids import Array, Ids, match
+from .ids import Array, Ids
 from .tables import USUAL, Reading, Source, Table, read_table
 
 # %% ../../nbs/data/05_ratings.ipynb #b1676473
@@ -140,11 +140,10 @@ def read_ratings(source: Source | Ratings, reading: Reading = USUAL) -> Ratings:
 # %% ../../nbs/data/05_ratings.ipynb #9d75651b
 def align(test: Ratings, users: Ids, items: Ids, name: str) -> Ratings:
     "`test` on the given ids, without the ratings of other users and items."
-    user = match(users, test.users, "user", name, test.name)[test.user]
-    item = match(items, test.items, "item", name, test.name)[test.item]
+    user, item = users.find(test.users)[test.user], items.find(test.items)[test.item]
     known = (user >= 0) & (item >= 0)
     aligned = replace(test, users=users, items=items, user=user.astype(np.int32), item=item.astype(np.int32))[known]
-    return aligned.tidy().noting((~known).sum(), f"ratings are of users or items that are not in {name}.")
+    return aligned.tidy().noting((~known).sum(), f"test ratings are of users or items that are not in {name}.")
 
 
 def in_both(ratings: Ratings, other: Ratings) -> Array:

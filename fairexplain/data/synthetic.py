@@ -74,7 +74,7 @@ def synthetic(users: int = 600, items: int = 400, ratings: int = 24_000, seed: i
             item[drawn] = rng.permutation(np.repeat(np.arange(items), rng.multinomial(len(drawn), odds / odds.sum())))
         pairs = np.sort(np.concatenate([pairs, user * items + item]))
         pairs = pairs[np.append(True, np.diff(pairs) > 0)]
-    user, item = (part.astype(np.int32) for part in np.divmod(pairs, items))
+    user, item = np.array(np.divmod(pairs, items), np.int32)
     p, noise = centre[cluster] + rng.normal(0, 0.3, (users, 4)), rng.lognormal(-0.6, 0.4, users)
     signal = 3.3 + rng.normal(0, 0.3, users)[user] + quality[item] + sum(p[user, f] * q[item, f] for f in range(4))
     value = np.clip(np.round(signal + noise[user] * rng.normal(size=len(user))), 1, 5)

@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
-from typing import NoReturn
+from typing import NoReturn, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -23,7 +23,7 @@ from .ids import Array, Ids
 from .output import unguard
 from .text import NUMBER, Text, filled
 
-Source = str | PathLike[str] | pd.DataFrame
+Source: TypeAlias = str | PathLike[str] | pd.DataFrame
 
 # %% ../../nbs/data/04_tables.ipynb #58f1df59
 ROLES = {

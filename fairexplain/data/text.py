@@ -79,12 +79,13 @@ class Text:
     def body(self, start: int, width: int) -> pd.DataFrame:
         "The rows from `head[start]` on, as `width` columns of text."
         line, first = self.head[start]
-        plain = self.separator != " " or ("  " not in self.text and "\n " not in self.text)
-        if plain and '"' not in self.text and len(first) >= width:
+        quoted, spaced = '"' in self.text, self.separator == " " and ("  " in self.text or "\n " in self.text)
+        if not spaced and not (quoted and ' "' in self.text) and len(first) >= width:
             with suppress(pa.ArrowInvalid):
                 frame = self._regular(line, len(first))
-                extra, leading = frame.iloc[:, width:], frame[0]
-                if (extra == "").all(axis=None) and not ((leading == "") | leading.str.isspace()).any():
+                blank = ((frame[0] == "") | frame[0].str.isspace()).any()
+                broken = quoted and any(frame[column].str.contains("[\r\n]").any() for column in frame)
+                if not blank and not broken and all((frame[column] == "").all() for column in frame.columns[width:]):
                     return frame.iloc[:, :width]
         return pd.DataFrame(list(self._irregular(start, width)), dtype="str")
 

@@ -6,6 +6,7 @@
 __all__ = ['refit_rows', 'refit', 'refit_ratings']
 
 # %% ../../nbs/explainers/07_refit.ipynb #fd03c2f1
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -17,15 +18,16 @@ from torch import Tensor
 from ..data.errors import InputError
 from ..data.ids import Array
 from .influence import Influence
-from .interventions import Intervention, Scorer, in_batches
-from .measures import Measure
+from .interventions import Intervention, in_batches
+from .measures import Fairness, Measure
 from .screen import Screen, screen, singly
 from ..models.solver import Descent, Loss, Tables, inner, invert
 from ..models.sparse import Pattern, Rows
+from ..models.svdpp import SVDpp
 
 # %% ../../nbs/explainers/07_refit.ipynb #7d829076
-def refit_rows(influence: Influence, pattern: Pattern, rows: Rows, keep: Tensor | None, steps: int = 4) -> Tensor:
-    "The predicted fall in each measure when each copy's one row is added or cancelled."
+def refit_rows(influence: Influence, pattern: Pattern, rows: Rows, keep: Tensor | None, steps: Sequence[int]) -> Tensor:
+    "Copies × measures × `steps`: the predicted fall when each copy's one row is added or cancelled."
     model, side, entity = influence.model, int(rows.by == "item"), rows.index[:, 0]
     x = [table.repeat(len(entity), 1, 1) for table in influence.x]
     other = x[1 - side]
@@ -37,48 +39,81 @@ def refit_rows(influence: Influence, pattern: Pattern, rows: Rows, keep: Tensor 
         step[side][rows.at()] = gradient[side][rows.at()] @ own
         return step
 
-    descent = Descent(Loss(model, pattern, rows), x, influence.leftover)
-    for _ in range(steps):
+    def fall(fairness: Fairness, psi: float, adjoint: Tables) -> Tensor:
+        # The adjoint does not know how stiff the entity's own block has become, so that block is left out.
+        stiff = (adjoint[side][0, entity] * descent.gradient[side][rows.at()][:, 0]).sum(1)
+        return psi - Measure(model, fairness, pattern, keep)(x[0], x[1]) + inner(adjoint, descent.gradient) - stiff
+
+    descent, falls = Descent(Loss(model, pattern, rows), x, influence.leftover), []
+    for step in range(1, max(steps) + 1):
         descent.step(blocks)
-    descent.gradient[side][rows.at()] = 0  # the adjoint does not know how stiff the entity's own block has become
-    falls = [
-        psi - Measure(model, fairness, pattern, keep)(x[0], x[1]) + inner(adjoint, descent.gradient)
-        for fairness, psi, adjoint in zip(influence.fairness, influence.psi, influence.adjoints)
-    ]
-    return torch.stack(falls, 1)
+        if step in steps:
+            falls.append(torch.stack(list(map(fall, influence.fairness, influence.psi, influence.adjoints)), 1))
+    return torch.stack(falls, 2)
 
 # %% ../../nbs/explainers/07_refit.ipynb #8a65b67a
-def _entities(influence: Influence, change: Intervention, pattern: Pattern, batch: Array) -> Tensor:
-    return refit_rows(influence, pattern, change.rows(influence.model, batch[:, None]), change.keep(pattern, batch))
+def _entities(
+    influence: Influence, change: Intervention, pattern: Pattern, batch: Array, steps: Sequence[int]
+) -> Tensor:
+    rows = change.rows(influence.model, batch[:, None])
+    return refit_rows(influence, pattern, rows, change.keep(pattern, batch), steps)
+
+
+def _enough_steps(model: SVDpp, score: Callable[..., Tensor], count: int, most: float) -> int:
+    "The fewest steps, up to `most`, at which a pilot's scores are within a tenth of their spread of the final ones."
+    steps, drawn = [4, 8, 16, 32], np.random.default_rng(0).permutation(count)[:16]
+    pilot = in_batches(model, partial(score, steps=steps), drawn, "Piloting")
+    close = ((pilot - pilot[..., -1:]).std(0) <= 0.1 * pilot[..., -1:].std(0)).all(0)
+    return next(s for s, enough in zip(steps, close) if enough or 2 * s > most or s == steps[-1])
 
 
 def _sharpen(
-    influence: Influence, estimates: Array, score: Scorer, budget: float, client: Any = None
+    influence: Influence,
+    estimates: Array,
+    score: Callable[..., Tensor],
+    budget: float,
+    steps: int | None = None,
+    client: Any = None,
 ) -> list[pd.DataFrame]:
     "Refit everything if `budget` allows, and otherwise the extremes."
     scores, model = estimates[..., 0], influence.model
-    chosen = np.arange(len(scores))
-    if len(scores) * model.size > budget:
+    chosen, room = np.arange(len(scores)), budget / (len(scores) * model.size)
+    if room < 1:
         count, order = max(20, int(budget / 3 / model.size)) // scores.shape[1], np.argsort(-scores, axis=0)
         chosen = np.unique([*order[: count - count // 3].flat, *order[::-1][: count // 3].flat])
-    scores[chosen] = influence.unit * in_batches(model, score, chosen, "Refitting", client)
+    steps = steps or (4 if room < 1 else _enough_steps(model, score, len(scores), 8 * room))
+    scores[chosen] = (
+        influence.unit * in_batches(model, partial(score, steps=[steps]), chosen, "Refitting", client)[..., 0]
+    )
     estimate = ~np.isin(np.arange(len(scores)), chosen)
     return [pd.DataFrame({"score": s, "estimate": estimate, "direct": d}) for s, d in estimates.transpose(1, 2, 0)]
 
 
-def refit(influence: Influence, change: Intervention, budget: float = 4e8, client: Any = None) -> list[pd.DataFrame]:
-    "Every entity's score, under each of the measures. `budget` is in entities × the model's size."
-    return _sharpen(influence, screen(influence, change), partial(_entities, influence, change), budget, client)
+def refit(
+    influence: Influence,
+    change: Intervention,
+    budget: float = 4e8,  # entities × the model's size, up to which everyone is refitted
+    steps: int | None = None,  # by default as many as are needed
+    client: Any = None,
+) -> list[pd.DataFrame]:
+    "Every entity's score, under each of the measures."
+    return _sharpen(influence, screen(influence, change), partial(_entities, influence, change), budget, steps, client)
 
 # %% ../../nbs/explainers/07_refit.ipynb #a4fefdf4
 def _singles(
-    influence: Influence, change: Intervention, entity: int, columns: Array, pattern: Pattern, batch: Array
+    influence: Influence,
+    change: Intervention,
+    entity: int,
+    columns: Array,
+    pattern: Pattern,
+    batch: Array,
+    steps: Sequence[int],
 ) -> Tensor:
     keep = None
     if not change.imputer:
         position = change.matrix[[entity]].toarray()[0, columns[batch]] - 1
         keep = torch.from_numpy(np.arange(len(change.ratings)) != position[:, None]).to(pattern.target)
-    return refit_rows(influence, pattern, singly(change, influence, entity, columns[batch], whole=True), keep)
+    return refit_rows(influence, pattern, singly(change, influence, entity, columns[batch], whole=True), keep, steps)
 
 
 def refit_ratings(influence: Influence, change: Intervention, entity: int, budget: float = 4e8) -> pd.DataFrame:

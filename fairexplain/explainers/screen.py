@@ -27,12 +27,10 @@ def _erased(influence: Influence, rows: Rows, others: Tensor, before: Tensor, af
     user = (rows.index if rows.by == "user" else others[None]).expand_as(gone)
     counts, squared = influence.model.pattern.user_starts.diff(), influence.squared.clone().requires_grad_()
     psi = psi_user(squared, counts)
-    left = [
-        t.to(gone).repeat(len(gone), 1).scatter_add_(1, user, -gone * d)
-        for t, d in [(influence.squared, before**2), (counts, 1)]
-    ]
+    left = influence.squared.repeat(len(gone), 1).scatter_add_(1, user, -gone * before**2)
+    fewer = counts.to(gone).repeat(len(gone), 1).scatter_add_(1, user, -gone)
     expected = torch.autograd.grad(psi, squared)[0][user] * 2 * before * (after - before)
-    return psi.item() - psi_user(left[0], left[1]), (gone * expected).sum(1)
+    return psi.item() - psi_user(left, fewer), (gone * expected).sum(1)
 
 # %% ../../nbs/explainers/06_screen.ipynb #7ad779e5
 class Screen:

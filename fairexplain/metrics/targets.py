@@ -6,6 +6,8 @@
 __all__ = ['TARGETS', 'providers_of']
 
 # %% ../../nbs/metrics/04_targets.ipynb #f74b100e
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from scipy import sparse
@@ -14,7 +16,7 @@ from ..data.errors import InputError, shown
 from ..data.groups import UNKNOWN, Groups
 from ..data.ids import Array, Ids, match
 from ..data.ratings import Ratings
-from ..data.tables import USUAL, Reading, Source, read_table
+from ..data.tables import USUAL, Reading, Source, plain, read_table
 from .visibility import Providers
 
 TARGETS = ("ratings", "catalogue", "equal")
@@ -33,8 +35,11 @@ def _read_targets(source: Source, groups: Groups, reading: Reading) -> dict[str,
     share, (names, rows) = table.numbers(valued) / np.where(percent, 100, 1), table.ids(named)
     stated, found = table.called("level"), dict[str, dict[int, float]]()
     for row, name in enumerate(names.keys[rows]):
-        levels = [str(table.frame[stated].iloc[row]).strip()] if stated else [named] * (named in groups.levels)
-        homes = [n for n in levels or groups.levels if n in groups.levels and name in groups.levels[n].groups]
+        stated_level = plain(table.frame[stated].iloc[row] if stated else named)
+        levels = [level for level in groups.levels if plain(level) == stated_level]
+        if stated and not levels:
+            table.refuse(row, stated, f"is not a level. Use one of: {', '.join(groups.levels)}.")
+        homes = [level for level in levels or groups.levels if name in groups.levels[level].groups]
         if len(homes) != 1:
             table.refuse(row, named, "is not a group of exactly one level. Check the spelling, or add a level column.")
         shares, group = found.setdefault(homes[0], {}), groups.levels[homes[0]].groups.get_loc(name)
@@ -69,7 +74,7 @@ def providers_of(
     rule = targets if isinstance(targets, str) and targets in TARGETS else "table"
     given = _read_targets(targets, groups, reading) if rule == "table" else {}
     everything = groups.items.keys.append([ratings.items.keys, items.keys]).unique()
-    parts, notes = [], []
+    parts, notes = list[tuple[Any, ...]](), []
     for name, level in groups.levels.items():
         a = groups.weights(name, items, counting)
         rated = ratings.counts("item") @ groups.weights(name, ratings.items, counting)

@@ -6,6 +6,7 @@
 __all__ = ['psi_user', 'user_unfairness', 'psi_item']
 
 # %% ../../nbs/metrics/02_unfairness.ipynb #8e487eaa
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -48,6 +49,7 @@ class _Moment(torch.autograd.Function):
 
 def psi_item(z: Tensor, v: Tensor) -> Tensor:
     "Item unfairness of the predictions $z v^\\top$, where the first column of $v$ is all ones."
-    m, second = (_Moment.apply(x).double() / x.shape[-2] for x in (z, v))
+    moment: Callable[[Tensor], Tensor] = _Moment.apply
+    m, second = (moment(x).double() / x.shape[-2] for x in (z, v))
     c = second - second[..., :1] * second[..., :1, :]
     return (c * m).sum((-2, -1))

@@ -55,7 +55,7 @@ class Imputer(nn.Module):
     @torch.no_grad()
     def rows(self, by: str, entities: Array, others: Array | None = None) -> Tensor:
         "The entities' imputed ratings of everyone on the other side, or of `others`, kept within the rating scale."
-        own, other = (self.p, self.q) if by == "user" else (self.q, self.p)
+        own, other = (self.p.data, self.q.data) if by == "user" else (self.q.data, self.p.data)
         near, far = (self.from_p, self.from_q) if by == "user" else (self.from_q, self.from_p)
         own, other = own[torch.tensor(entities)], other if others is None else other[torch.tensor(others)]
         first = far(other[:, 1:]).T.contiguous()

@@ -140,7 +140,7 @@ def solve(model: SVDpp, ratings: Ratings | None = None, tolerance: float = 1e-7,
     loss = Loss(model, None if ratings is None else model.observe(ratings))
     descent, falls = Descent(loss, unknowns(model)), []
     for step in range(limit):
-        if step in (0, 2, 6, 15, 40) or step % 100 == 0:
+        if step % 100 == 0 or (step in (2, 6, 15, 40) and limit > 15):  # a short run keeps its first blocks
             blocks, descent.last = Blocks(loss, descent.x), None
         falls.append(float(descent.step(blocks)))
         if step > 6 and np.mean(falls[-5:]) < tolerance * len(model.ratings):

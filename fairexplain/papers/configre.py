@@ -6,6 +6,7 @@
 __all__ = ['RANKERS', 'Table1', 'paper_candidates', 'table_rows', 'representation']
 
 # %% ../../nbs/papers/05_configre.ipynb #bb26016d
+import warnings
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -44,7 +45,9 @@ def paper_candidates(ranker: str, train: Ratings, setup: Table1) -> Candidates:
     if ranker == "Default":
         return item_knn(train, setup.n)
     try:
-        from cornac import data, models
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "IProgress not found")  # Cornac asks for a progress widget we do not use
+            from cornac import data, models
     except ImportError:
         raise InputError(
             "The CONFIGRE paper's recommenders need Cornac. Install fairexplain with its papers extra."

@@ -82,11 +82,13 @@ def against_exhaustive(data: Dataset, setup: Setup, by: str) -> pd.DataFrame:
     "The real effect of the top picks when only the extremes are refitted, and when everyone is."
     model, imputer = _models(data.ratings, setup)
     change, rows = Intervention(data.ratings, by, imputer), []
-    for fairness, everyone in zip(MEASURES, refit(Influence(model, *MEASURES), change, budget=np.inf)):
+    for fairness, everyone in zip(MEASURES, refit(Influence(model, *MEASURES), change, budget=np.inf, steps=4)):
         (screened,) = refit(Influence(model, fairness), change)
         picks = [_top(scores.score, setup) for scores in (screened, everyone)]
         falls = retrained_fall(model, change, fairness, picks) / unfairness(model, fairness)
-        rows.append((fairness, int((~screened.estimate).sum()), len(screened), len(np.intersect1d(*picks)), *falls))
+        rows.append(
+            (fairness, int((~screened.estimate).sum()), len(screened), len(set(picks[0]) & set(picks[1])), *falls)
+        )
     return pd.DataFrame(rows, columns=["fairness", "refitted", "entities", "shared picks", "screened", "exhaustive"])
 
 # %% ../../nbs/papers/06_refit.ipynb #40f9a575

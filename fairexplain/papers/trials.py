@@ -81,7 +81,7 @@ class Trial:
         return {
             (by, m): s.score.to_numpy()
             for by in MEASURES
-            for m, s in zip(MEASURES, refit(influence, self.adding(by), 1e8))
+            for m, s in zip(MEASURES, refit(influence, self.adding(by), 1e8, steps=4))
         }
 
     def act(self, change: Intervention, entities: Array, protocol: str, fairness: Fairness = "user") -> SVDpp:

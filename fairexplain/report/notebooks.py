@@ -144,10 +144,11 @@ def to_html(notebook: Any) -> str:
         "exclude_anchor_links": True,
     }
     body = HTMLExporter(template_name="basic", **options).from_notebook_node(shown)[0]
-    title = re.search(r"<h1[^>]*>([^<]*)", body)
+    heading = re.search(r"<h1[^>]*>([^<]*)", body)
     return (
         '<!DOCTYPE html><html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width">'
         '<meta http-equiv="Content-Security-Policy" '
         """content="default-src 'none';img-src data:;style-src 'unsafe-inline'">"""
-        f"<title>{title[1] if title else 'fairexplain'}</title><style>{_CSS}</style></head><body>{body}</body></html>"
+        f"<title>{heading[1] if heading else 'fairexplain'}</title><style>{_CSS}</style></head>"
+        f"<body>{body}</body></html>"
     )

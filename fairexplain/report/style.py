@@ -15,11 +15,12 @@ from typing import Any
 
 import matplotlib as mpl
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 
 # %% ../../nbs/report/02_style.ipynb #5f539ab1
 BLUE, ORANGE, GREY, GREEN, INK = "#0072b2", "#d55e00", "#9aa3ab", "#009e73", "#22282e"  # safe for colour-blind readers
 STYLE: Any = {
-    "axes.prop_cycle": mpl.cycler(color=[BLUE, ORANGE, GREEN, "#cc79a7", "#e69f00", "#56b4e9", GREY]),
+    "axes.prop_cycle": cycler(color=[BLUE, ORANGE, GREEN, "#cc79a7", "#e69f00", "#56b4e9", GREY]),
     "axes.axisbelow": True,
     "axes.edgecolor": GREY,
     "axes.grid": True,

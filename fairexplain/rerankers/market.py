@@ -72,8 +72,8 @@ class Market:
         self.program.add(
             new.gain, sparse.hstack([new.change, one_hot(rest - len(score) + new.block, rest)], format="csr")
         )
-        plain = (np.append(getattr(old, name), getattr(new, name)) for name in ("round", "block", "gain"))
-        self.offers = Offers(*plain, sparse.vstack([old.change, new.change], format="csr"))
+        made, block, gain = (np.append(getattr(old, name), getattr(new, name)) for name in ("round", "block", "gain"))
+        self.offers = Offers(made, block, gain, sparse.vstack([old.change, new.change], format="csr"))
         self.prices.append(prices)
         return len(new.gain)
 
@@ -108,7 +108,7 @@ def _warm_start(shards: Workers, providers: Providers, unit: float) -> list[Arra
     step = np.full(len(providers.target), 0.2 * unit)
     path, last = [0 * step], 0 * step
     for _ in range(30):
-        excess = providers.excess(sum(shards.map(Shard.load, path[-1])))
+        excess = providers.excess(np.sum(shards.map(Shard.load, path[-1]), 0))
         sign = np.sign(excess) * (np.abs(excess) > 0.01)
         step *= np.select([sign * last > 0, sign * last < 0], [1.2, 0.6], 1)
         path, last = [*path, _centred(providers, path[-1] + sign * step)], sign

@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 
 from ..data.candidates import Candidates, joined, starts_of
+from ..data.errors import MAX_PRICED, InputError
 from ..data.ids import Array
 from ..data.running import Workers
 from ..metrics.visibility import Providers, slot_weights
@@ -62,8 +63,12 @@ def optimal_parts(
     client: Any = None,
 ) -> tuple[list[Candidates], Certificate]:
     "The best lists for each part. The parts exchange prices, group totals and marginal candidates, and nothing else."
+    if (groups := len(providers.target)) > MAX_PRICED:
+        raise InputError(
+            f"There are {groups:,} groups, and the optimal method takes {MAX_PRICED:,}. Use --method configre."
+        )
     rules = Rules(*kinds_of(providers.a), slot_weights(k, attention), k if cap is None else min(cap, k))
-    blocks = -(-max(32, 3 * len(providers.target)) // len(parts))
+    blocks = -(-max(32, 3 * groups) // len(parts))
     shards = Workers(partial(_shard, rules=rules, blocks=blocks), parts, client)
     typical, low, high = np.array(shards.map(_spread)).T
     span = high.max() - low.min() or 1.0
@@ -78,9 +83,9 @@ def optimal_parts(
     chosen = choose(options.assign(score=options.score / unit), rules, clearing.load - sum(loads), floor)
     lists = shards.map(settled, each=list(zip(plans, np.split(chosen, np.cumsum([len(t) for t in tables])[:-1]))))
 
-    if providers.disparity(sum(providers.load(part, attention) for part in lists)).sum() + 1e-12 >= (
-        providers.disparity(sum(shards.map(Shard.load, 0 * clearing.prices))).sum()
-    ):  # nothing was gained, so nothing changes
+    before = np.sum(shards.map(Shard.load, 0 * clearing.prices), 0)
+    after = np.sum([providers.load(part, attention) for part in lists], 0)
+    if providers.disparity(after).sum() >= providers.disparity(before).sum() - 1e-12:  # nothing gained, nothing changed
         lists = shards.map(_unchanged)
     score = sum(float(part.score @ rules.weights[part.rank - 1]) for part in lists)
     least = providers.disparity(clearing.load)

@@ -9,6 +9,7 @@ __all__ = ['FORMAT', 'VERSION', 'Policy']
 import json
 import re
 from collections.abc import Mapping
+from itertools import repeat
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -46,8 +47,8 @@ class Policy:
         "The price of each item."
         if self._table is not None and isinstance(items, np.ndarray) and items.dtype.kind in "iu":
             return self._table.take(np.where(items < 0, len(self._table), items), mode="clip")
-        known, ids = self.items.get, np.asarray(items, object).tolist()
-        prices = np.array([known(item) for item in ids], float)
+        known, ids = self.items.get, items if isinstance(items, list) else np.asarray(items, object).tolist()
+        prices = np.fromiter(map(known, ids, repeat(np.nan)), float, len(ids))
         for j in np.flatnonzero(np.isnan(prices)):
             prices[j] = known(re.sub(r"^(-?\d+)\.0+$", r"\1", str(ids[j]).strip()), self.unknown)
         return prices

@@ -1,0 +1,61 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/ready
+export PATH := $(CURDIR)/$(BIN):$(PATH)
+
+.PHONY: report test lint export drift docs wheel lab reproduce peers bench
+
+report: $(READY)  ## Audit the synthetic catalogue into fairexplain-report/
+	$(BIN)/fairexplain audit
+
+$(READY): pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	touch $@
+
+test: $(READY)  ## Run every notebook, and pytest
+	$(BIN)/nbdev-test --skip-folder-re '^[_.]|^experiments$$'
+	$(BIN)/pytest
+
+lint: $(READY)
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/ruff check --select F fairexplain/*.py fairexplain/*/*.py
+	$(BIN)/mypy
+
+export: $(READY)  ## Make the package and README.md anew from nbs/
+	find fairexplain -name '*.py' ! -path fairexplain/__init__.py -delete
+	$(BIN)/nbdev-clean
+	$(BIN)/nbdev-export
+	$(BIN)/python tools/readme.py
+
+drift: export  ## Fail if what is committed differs from what nbs/ exports
+	@changed="$$(git status --porcelain -- fairexplain nbs README.md)"; echo "$$changed"; test -z "$$changed"
+
+docs: $(READY)  ## Build the site into _docs/
+	@command -v quarto >/dev/null || { echo "make docs needs Quarto: https://quarto.org/docs/get-started/"; exit 1; }
+	rm -rf _docs _proc
+	$(BIN)/nbdev-proc-nbs
+	cd _proc && quarto render --quiet
+	mv _proc/_docs _docs
+	tar --exclude=.cache --exclude=quick -cf - reports | tar -xf - -C _docs
+
+wheel: $(READY)
+	$(BIN)/python -m build --wheel
+
+lab: $(READY)
+	$(BIN)/pip install --quiet --constraint constraints.txt jupyterlab
+	$(BIN)/jupyter lab nbs
+
+reproduce: $(READY)  ## Rerun both papers into reports/
+	$(BIN)/fairexplain reproduce
+
+peers: .venv-peers/ready
+
+.venv-peers/ready: benchmarks/requirements.txt
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/pip install --quiet --requirement $<
+	touch $@
+
+bench: $(READY) peers  ## Make reports/benchmarks.html
+	$(BIN)/python benchmarks/run.py

@@ -1,0 +1,145 @@
+"""Re-ranking, against sorting, against HiGHS and against other re-rankers."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from timeit import repeat
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import psutil
+from harness import Run, peer, row, share, timed
+from scipy import sparse
+from scipy.optimize import linprog
+
+import fairexplain as fx
+from fairexplain.data.candidates import read_candidates
+from fairexplain.data.groups import read_groups
+from fairexplain.data.output import write_table
+from fairexplain.data.ratings import split
+from fairexplain.explainers.provider import provider_scores
+from fairexplain.metrics.accuracy import list_accuracy
+from fairexplain.metrics.targets import providers_of
+from fairexplain.models.rankers import item_knn, top_n
+from fairexplain.rerankers.baselines import cpfair, pfair
+from fairexplain.rerankers.configre import configre
+from fairexplain.rerankers.optimal import optimal
+
+Rows = Iterator[dict[str, Any]]
+
+
+def prepared(name: str = "movies") -> tuple[Any, ...]:
+    data = fx.load(name)
+    known, test = split(data.ratings)
+    return known, test, data.groups, item_knn(known), providers_of(known.items, known, data.groups)
+
+
+def quality(lists: Any, providers: Any, test: Any, attention: str = "visibility") -> str:
+    disparity = providers.disparity(providers.load(lists.top(10), attention))
+    return f"disparity {disparity.max():.3%}, NDCG@10 {list_accuracy(lists, test, 10).ndcg.mean():.4f}"
+
+
+def _against_sorting(name: str, targets: bool) -> Rows:
+    known, test, _, knn, providers = prepared(name)
+    counts = known.counts("item").astype(float)
+    tied = top_n(known, lambda a, b: np.tile(counts, (b - a, 1)), 1000)
+    sort = timed(lambda: np.argsort(knn.score)).seconds
+    for work, run, target in [
+        ("Optimal", lambda: optimal(knn, providers, 10)[0], 5),
+        ("Optimal, exposure", lambda: optimal(knn, providers, 10, attention="exposure")[0], None),
+        ("Optimal, on popularity scores (all tied)", lambda: optimal(tied, providers, 10)[0], None),
+        ("CONFIGRE", lambda: configre(knn, providers, 10), 3),
+        ("P-Fair", lambda: pfair(knn, providers, 10), None),
+        ("CP-Fair", lambda: cpfair(knn, providers, 10, known), None),
+    ]:
+        held, ours = psutil.Process().memory_info().rss / 2**30, timed(run)
+        found = quality(ours.result, providers, test, "exposure" if "exposure" in work else "visibility")
+        more = {"quality": f"{found}; {max(ours.gib - held, 0):.2f} GiB above the input", "limit": held + 1}
+        yield row(work, name, ours, "np.argsort of item-KNN's scores", sort, target if targets else None, **more)
+    ours = timed(lambda: [provider_scores(knn, providers, by, 10) for by in ("user", "item")])
+    yield row(
+        "Provider scores, all users and items", name, ours, "np.argsort of item-KNN's scores", sort, quality="exact"
+    )
+
+
+def reranking(_: Path) -> Rows:
+    yield from _against_sorting("movies", True)
+    yield from _against_sorting("ambar", False)
+
+
+def whole_program(_: Path) -> Rows:
+    _, _, _, knn, providers = prepared()
+    optimal(knn, providers, 10)  # loads the compiled scans
+    few = knn.between(0, 300)
+    ours, groups = timed(lambda: optimal(few, providers, 10)), sparse.eye_array(len(providers.target))
+    lists = sparse.csr_array((np.ones(len(few)), (few.user, np.arange(len(few)))))
+    rows = sparse.block_array([[providers.a[few.item].T, groups, -groups], [lists, None, None]])
+    cost = np.append(-few.score, np.full(2 * groups.shape[0], 100 * np.ptp(few.score)))
+    bounds = [(0, 1)] * len(few) + [(0, None)] * 2 * groups.shape[0]
+    highs = timed(
+        lambda: linprog(cost, A_eq=rows, b_eq=np.append(3000 * providers.target, [10] * 300), bounds=bounds), 1
+    )
+    ratio = ours.result[1].score / (few.score @ highs.result.x[: len(few)])
+    yield row(
+        "Optimal",
+        "movies, 300 users",
+        ours,
+        "HiGHS on the whole program",
+        highs.seconds,
+        1 / 100,
+        quality=f"{ratio:.5f} of HiGHS's score",
+    )
+
+
+def serving(_: Path) -> Rows:
+    known, _, groups, knn, _ = prepared()
+    policy, one = fx.rerank(knn, known, groups).policy, knn.between(0, 1).frame().sample(frac=1, random_state=0)
+    scores = one.score.to_numpy()
+
+    def each(work: Any) -> float:
+        return min(repeat(work, number=2000, repeat=5)) / 2000
+
+    def plain() -> Any:
+        top = np.argpartition(-scores, 9)[:10]
+        return top[np.argsort(-scores[top])]
+
+    for kind, ids in [("integer", one.item.astype(int).to_numpy()), ("text", list(one.item))]:
+        ours = Run(each(lambda ids=ids: policy.rank(ids, scores)))
+        yield row(f"Policy for one user, {kind} ids", "1,000 candidates", ours, "a plain top-k", each(plain), 3)
+
+
+def other_rerankers(folder: Path) -> Rows:
+    "The peers know one level and one group an item, so here every film has only its first country."
+    known, test, groups, knn, _ = prepared()
+    optimal(knn, providers_of(known.items, known, groups), 10)
+    first = groups.weights("country", known.items).argmax(axis=1)
+    single = read_groups(pd.DataFrame({"item": known.items.labels, "country": first}))
+    providers, few = providers_of(known.items, known, single), knn.of(np.arange(0, len(knn.users), 6))
+    pd.DataFrame({"user": few.user, "item": few.item, "score": few.score}).to_parquet(folder / "recs.parquet")
+    pd.DataFrame({"group": providers.a.argmax(axis=1)}).to_parquet(folder / "groups.parquet")
+    pd.DataFrame({"share": np.maximum(providers.target, 1e-9)}).to_parquet(folder / "targets.parquet")
+    ours = timed(lambda: optimal(few, providers, 10)[0])
+    for name, seconds in peer("rerankers", folder).items():
+        lists = read_candidates(folder / f"{name}.parquet")
+        lists = replace(lists, users=few.users, items=few.items, item=lists.items.labels.to_numpy()[lists.item])
+        found = f"ours: {quality(ours.result, providers, test)}; theirs: {quality(lists, providers, test)}"
+        yield row("Optimal", f"movies, {len(few.users):,} users", ours, name, seconds, 1 / 2, quality=found)
+
+
+def scoring(folder: Path) -> Rows:
+    _, test, _, knn, _ = prepared()
+    share(folder, test=test)
+    write_table(knn.top(10).frame(), folder / "lists.trec")
+    ours, theirs = timed(lambda: list_accuracy(knn, test, 10).mean()), timed(lambda: peer("trec_eval", folder), 1)
+    error = max(
+        abs(ours.result.ndcg - theirs.result["ndcg_cut_10"]), abs(ours.result.precision - theirs.result["P_10"])
+    )
+    yield row(
+        "NDCG and precision",
+        "movies",
+        ours,
+        "trec_eval on our TREC run, with its start-up",
+        theirs.seconds,
+        quality=f"they agree to {error:.0e}",
+    )

@@ -1,0 +1,144 @@
+"""The peers' side of the benchmarks. It runs in their own environment: `peers.py NAME FOLDER` prints JSON."""
+
+import json
+import sys
+import time
+from collections.abc import Callable
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+FOLDER = Path(sys.argv[2])
+
+
+def read(name: str) -> pd.DataFrame:
+    return pd.read_parquet(FOLDER / f"{name}.parquet")
+
+
+def timed(work: Callable[[], Any]) -> tuple[float, Any]:
+    start = time.perf_counter()
+    result = work()
+    return time.perf_counter() - start, result
+
+
+def errors(predict: Callable[[int, int], float]) -> dict[str, float]:
+    parts = {name: read(name).to_numpy()[:, :3] for name in ("validation", "test")}
+    return {n: float(np.sqrt(np.mean([(predict(int(u), int(i)) - r) ** 2 for u, i, r in p]))) for n, p in parts.items()}
+
+
+def surprise_runs(name: str, grid: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    import surprise
+
+    ratings = read("train")[["user", "item", "rating"]]
+    train, runs = surprise.Dataset.load_from_df(ratings, surprise.Reader()).build_full_trainset(), []
+    for settings in grid:
+        model = getattr(surprise, name)(random_state=0, **settings)
+        seconds, _ = timed(lambda model=model: model.fit(train))
+        runs.append({"seconds": seconds, **errors(lambda u, i, model=model: model.predict(u, i).est)})
+    return runs
+
+
+def surprise_svdpp() -> list[dict[str, Any]]:
+    return surprise_runs("SVDpp", [{"cache_ratings": True}])
+
+
+GRID = list(product([20, 40, 80], [0.04, 0.08, 0.12]))  # epochs and penalties, at 20 factors
+
+
+def surprise_svd() -> list[dict[str, Any]]:
+    return surprise_runs("SVD", [{"n_factors": 20, "n_epochs": e, "lr_all": 0.01, "reg_all": r} for e, r in GRID])
+
+
+def cornac_mf() -> list[dict[str, Any]]:
+    import cornac
+
+    train, runs = (
+        cornac.data.Dataset.from_uir(
+            list(read("train").iloc[:, :3].sample(frac=1, random_state=0).itertuples(index=False))
+        ),
+        [],
+    )
+    for epochs, penalty in GRID:
+        model = cornac.models.MF(k=20, max_iter=epochs, learning_rate=0.01, lambda_reg=penalty)  # no seed: all cores
+        seconds, _ = timed(lambda model=model: model.fit(train))
+
+        def predict(user: int, item: int, model: Any = model) -> float:
+            if user not in train.uid_map or item not in train.iid_map:
+                return train.global_mean
+            u, i = train.uid_map[user], train.iid_map[item]
+            return min(
+                5,
+                max(
+                    1,
+                    model.global_mean + model.u_biases[u] + model.i_biases[i] + model.u_factors[u] @ model.i_factors[i],
+                ),
+            )
+
+        runs.append({"seconds": seconds, **errors(predict)})
+    return runs
+
+
+def implicit_knn() -> float:
+    from implicit.nearest_neighbours import CosineRecommender
+
+    train = read("train")
+    matrix = sparse.csr_matrix((np.ones(len(train)), (train.user, train.item)))
+    users = np.unique(train.user).astype(np.int32)
+
+    def recommend() -> Any:
+        model = CosineRecommender(K=50)
+        model.fit(matrix, show_progress=False)
+        return model.recommend(users, matrix[users], N=1000)
+
+    seconds, (ids, scores) = min((timed(recommend) for _ in range(3)), key=lambda run: run[0])
+    np.savez(FOLDER / "implicit.npz", users=users, ids=ids, scores=scores)
+    return seconds
+
+
+def save_lists(name: str, lists: list[Any]) -> None:
+    rows = [(user, item, rank) for user, items in enumerate(lists) for rank, item in enumerate(items, 1)]
+    pd.DataFrame(rows, columns=["user", "item", "rank"]).to_parquet(FOLDER / f"{name}.parquet")
+
+
+def rerankers() -> dict[str, float]:
+    "Users, items and groups are row numbers here, and each item has one group."
+    from fairdiverse.recommendation.rerank_model.PMMF import PMMF
+    from FairRankTune import DETCONSTSORT
+
+    recs, group, target = read("recs"), read("groups").group.to_numpy(), read("targets").share.to_numpy()
+    scores, seconds = np.full((recs.user.max() + 1, len(group)), -1e3), {}
+    scores[recs.user, recs.item] = recs.score / recs.score.max()
+    for rate in (1e-5, 1e-4, 1e-3):
+        model = object.__new__(PMMF)  # its constructor reads the toolkit's own data files
+        model.config = {
+            "lambda": 0.1,
+            "learning_rate": rate,
+            "gamma": 0.4,
+            "group_num": len(target),
+            "item_num": len(group),
+        }
+        model.weights, model.M = target, np.eye(len(target))[group]
+        seconds[name := f"P-MMF, rate {rate:g}"], lists = timed(lambda model=model: model.rerank(scores, 10))
+        save_lists(name, lists)
+    of_item, shares = dict(enumerate(group)), dict(enumerate(target))
+    frames = [(pd.DataFrame(f.item.to_numpy()), pd.DataFrame(f.score.to_numpy())) for _, f in recs.groupby("user")]
+    # It loops for ever once every group with a share has run out of items; 1,000 candidates for 10 slots never do.
+    seconds["DetConstSort"], lists = timed(lambda: [DETCONSTSORT(i, of_item, s, shares, 10)[0][0] for i, s in frames])
+    save_lists("DetConstSort", lists)
+    return seconds
+
+
+def trec_eval() -> dict[str, float]:
+    import pytrec_eval
+
+    judged = {str(u): dict.fromkeys(f.item.astype(str), 1) for u, f in read("test").groupby("user")}
+    with open(FOLDER / "lists.trec") as lines:
+        found = pytrec_eval.RelevanceEvaluator(judged, {"ndcg_cut.10", "P.10"}).evaluate(pytrec_eval.parse_run(lines))
+    return pd.DataFrame(found).T.mean().to_dict()
+
+
+print("\n" + json.dumps(globals()[sys.argv[1]]()))

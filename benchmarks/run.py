@@ -1,0 +1,21 @@
+"""`run.py` makes the benchmark report. `run.py lists.serving` runs one benchmark and prints its rows as JSON."""
+
+import json
+import sys
+import tempfile
+from importlib import import_module
+from pathlib import Path
+
+if __name__ == "__main__":
+    if sys.argv[1:]:
+        module, name = sys.argv[1].split(".")
+        with tempfile.TemporaryDirectory() as folder:
+            print(json.dumps(list(getattr(import_module(module), name)(Path(folder)))))
+    else:
+        from fairexplain.commands.reproduce import write_index
+        from fairexplain.data.output import staged
+        from fairexplain.report.notebooks import run_notebook
+
+        with staged("reports") as scratch:
+            run_notebook("benchmarks", {}, scratch, "benchmarks")
+        write_index(Path("reports"))

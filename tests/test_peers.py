@@ -1,0 +1,49 @@
+"""The guide's recipes, run with the real libraries. Run `make peers` first."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import nbformat
+import pytest
+
+import fairexplain as fx
+from fairexplain.data.candidates import read_candidates
+from fairexplain.data.output import write_table
+from fairexplain.data.ratings import split
+from fairexplain.models.rankers import item_knn
+
+ROOT = Path(__file__).parents[1]
+PYTHON = Path(os.environ.get("FAIREXPLAIN_PEERS", ROOT / ".venv-peers/bin/python"))
+pytestmark = pytest.mark.skipif(not PYTHON.exists(), reason="needs the peers' environment")
+
+BEST_FOR_USER_7 = {  # as each library itself says
+    "cornac": "model.recommend(7, k=5, remove_seen=True, train_set=model.train_set)",
+    "implicit": "items[model.recommend(users.get_loc(7), matrix[users.get_loc(7)], N=5)[0]]",
+    "surprise": "sorted(set(train.item) - set(train.item[train.user == 7]), key=lambda i: -model.predict(7, i, clip=False).est)[:5]",
+    "lenskit": "__import__('lenskit').recommend(pipeline, 7, n=5).ids()",
+}
+
+
+@pytest.mark.parametrize("library", BEST_FOR_USER_7)
+def test_recipe(library, small, tmp_path):
+    cells = nbformat.read(ROOT / "nbs/guide/06_recipes.ipynb", 4).cells
+    (recipe,) = (cell.source for cell in cells if cell.cell_type == "code" and f" {library}" in cell.source)
+    small.ratings.frame().to_csv(tmp_path / "train.csv", index=False)
+    code = f"{recipe}\nprint([int(item) for item in {BEST_FOR_USER_7[library]}])"
+    expected = json.loads(subprocess.check_output([PYTHON, "-c", code], cwd=tmp_path).splitlines()[-1])
+    lists = read_candidates(tmp_path / "recs.parquet")
+    assert lists.top(5).frame().query("user == 7").item.tolist() == expected
+    assert not lists.within(small.ratings).any()
+    assert fx.rerank(lists, small).after.disparity["continent"] < 0.01
+
+
+def test_ndcg_and_precision_equal_trec_evals(small, tmp_path):
+    known, held = split(small.ratings)
+    fair = fx.rerank(item_knn(known), known, small.groups, attention="exposure")
+    write_table(fair.lists, tmp_path / "lists.trec")
+    held.frame().to_parquet(tmp_path / "test.parquet")
+    theirs = json.loads(subprocess.check_output([PYTHON, ROOT / "benchmarks/peers.py", "trec_eval", tmp_path]))
+    ours = fx.measure(fair.lists, known, small.groups, test=held).accuracy
+    assert [ours["ndcg"], ours["precision"]] == pytest.approx([theirs["ndcg_cut_10"], theirs["P_10"]])

@@ -1,0 +1,46 @@
+import json
+from dataclasses import replace
+
+import pandas as pd
+import pytest
+
+import fairexplain as fx
+from fairexplain.papers import store
+from fairexplain.papers.trials import Method, Setup, Trial, evaluate
+
+
+def test_a_batch_resumes_and_indexes_its_verdicts(tmp_path, save):
+    page, index = fx.reproduce("configre", quick=True, out=tmp_path)
+    verdicts = json.loads(page.with_suffix(".json").read_text())["verdicts"]
+    assert index.read_text().count("configre/synthetic.html#") == len(verdicts) > 5
+    assert "**not run**" in index.read_text() and all(v["anchor"] in page.read_text() for v in verdicts)
+    lost, *kept = sorted((tmp_path / ".cache").iterdir())
+    before, stamps = pd.read_parquet(lost), [path.stat().st_mtime_ns for path in kept]
+    lost.unlink()
+    fx.reproduce("configre", quick=True, out=tmp_path)
+    assert pd.read_parquet(lost).equals(before) and [path.stat().st_mtime_ns for path in kept] == stamps
+    with pytest.raises(fx.InputError, match="'kk'. Use one of"):
+        fx.reproduce("configre", quick=True, out=tmp_path, settings=save("[configre]\nkk = 5", "own.ini"))
+
+
+def test_other_data_settings_or_code_are_never_reused(small, tmp_path, monkeypatch):
+    calls = []
+
+    def step(data, setup, part):
+        calls.append(part)
+        return pd.DataFrame({"x": [1]})
+
+    changed = replace(small, ratings=replace(small.ratings, value=6 - small.ratings.value))
+    for data, setup in [(small, Setup()), (small, Setup()), (changed, Setup()), (small, Setup(draws=1))]:
+        store.Store(data, tmp_path).run(step, setup)
+    monkeypatch.setattr(store, "_code", lambda: b"other code")
+    store.Store(small, tmp_path).run(step, Setup())
+    assert len(calls) == 4
+
+
+def test_a_method_that_aims_at_item_unfairness_beats_its_opposite(small):
+    trial = Trial(small.ratings, Setup(sizes=(10,), rate=1e-3, retrain_steps=50))
+    methods = [Method(str(s), "user", lambda t, _, s=s: s * t.scores("user", "item"), "item") for s in (1, -1)]
+    before = [w.clone() for w in trial.model.weights]
+    results = evaluate(trial, methods).pivot_table("item", "protocol", "method")
+    assert (results["1"] < results["-1"]).all() and all(a.equal(b) for a, b in zip(before, trial.model.weights))
