@@ -82,7 +82,7 @@ def growth(folder: Path) -> Rows:
             ["rerank", recs, *given, "--out", folder / "out.csv"],
             ["explain", given[1], "--out", folder / "out.csv"],
             ["audit", *given[1:], "--out", folder / "audit"],
-        ]:
+        ][: 2 if scale == 3 else 4]:
             ours = command(*words)
             more = {"size": scale, "limit": 4, "quality": _audited(folder) if words[0] == "audit" else None}
             base = first.setdefault(words[0], ours.seconds)

@@ -640,6 +640,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                   'fairexplain/papers/acfr.py'),
                                          'fairexplain.papers.acfr.imputer_table': ( 'papers/acfr.html#imputer_table',
                                                                                     'fairexplain/papers/acfr.py'),
+                                         'fairexplain.papers.acfr.item_variants': ( 'papers/acfr.html#item_variants',
+                                                                                    'fairexplain/papers/acfr.py'),
                                          'fairexplain.papers.acfr.main_tables': ( 'papers/acfr.html#main_tables',
                                                                                   'fairexplain/papers/acfr.py'),
                                          'fairexplain.papers.acfr.one_at_a_time': ( 'papers/acfr.html#one_at_a_time',

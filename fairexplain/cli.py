@@ -10,7 +10,7 @@ import json
 import signal
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -44,7 +44,7 @@ _Attention = Annotated[str, Option(help="visibility (every slot alike) or exposu
 _Tolerance = Annotated[float, Option(help="The disparity that each level may keep, such as 0.02.")]
 _Cap = Annotated[int | None, Option(help="The most items replaced in any one list.")]
 _ItemColumn = Annotated[str | None, Option(help="The id column of the groups table.")]
-_Columns = Annotated[str | None, Option(help="Unusual column names, such as user=cust,item=sku,rating=grade.")]
+_Columns = Annotated[str | None, Option(help="Unusual column names, such as user=cust,item=code,rating=grade.")]
 _Encoding = Annotated[str | None, Option(help="The encoding of text files that are not UTF-8.")]
 _Seed = Annotated[int, Option(help="The seed of every random choice.")]
 _Device = Annotated[str, Option(help="cpu or cuda.")]
@@ -54,7 +54,8 @@ _Scheduler = Annotated[str | None, Option(help="A Dask scheduler to share the wo
 @contextmanager
 def _reporting() -> Iterator[None]:
     "A fault in the input is one message and exit code 2. Being terminated cleans up as Ctrl-C does."
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with suppress(ValueError):  # only the main thread may handle signals
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         yield
     except (InputError, MemoryError) as error:
@@ -82,7 +83,7 @@ def _call(name: str, options: dict[str, Any], *outputs: str) -> Any:
         raise InputError("Two outputs have the same name. Give each its own.")
     if columns := options.get("columns"):
         if not all("=" in pair for pair in columns.split(",")):
-            raise InputError(f"--columns is {shown(columns)}. Write it like user=cust,item=sku.")
+            raise InputError(f"--columns is {shown(columns)}. Write it like user=cust,item=code.")
         options["columns"] = {
             role.strip(): name.strip() for role, name in (p.split("=", 1) for p in columns.split(","))
         }

@@ -21,7 +21,8 @@ pytestmark = pytest.mark.skipif(not PYTHON.exists(), reason="needs the peers' en
 BEST_FOR_USER_7 = {  # as each library itself says
     "cornac": "model.recommend(7, k=5, remove_seen=True, train_set=model.train_set)",
     "implicit": "items[model.recommend(users.get_loc(7), matrix[users.get_loc(7)], N=5)[0]]",
-    "surprise": "sorted(set(train.item) - set(train.item[train.user == 7]), key=lambda i: -model.predict(7, i, clip=False).est)[:5]",
+    "surprise": "sorted(set(train.item) - set(train.item[train.user == 7]),"
+    " key=lambda item: -model.predict(7, item, clip=False).est)[:5]",
     "lenskit": "__import__('lenskit').recommend(pipeline, 7, n=5).ids()",
 }
 

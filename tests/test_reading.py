@@ -71,8 +71,8 @@ def test_containers_and_options(save, tmp_path):
     for source in [*sources, tmp_path / "r.parquet", tmp_path / "r.xlsx", frame.set_index(["user", "item"])]:
         assert rows(read_ratings(source)) == ROWS
     assert rows(read_ratings(save(CLEAN.encode("utf-16")), Reading("utf-16"))) == ROWS
-    names = Reading(columns={"user": "cust", "item": "sku", "rating": "grade"})
-    assert rows(read_ratings(save("cust,sku,grade\n" + BODY), names)) == ROWS
+    names = Reading(columns={"user": "cust", "item": "code", "rating": "grade"})
+    assert rows(read_ratings(save("cust,code,grade\n" + BODY), names)) == ROWS
     assert rows(read_ratings(save("a,007,3.5\na,7,4\nb,7,0"), Reading(columns={"user": "2", "item": "1"}))) == ROWS
 
 
@@ -88,7 +88,7 @@ def test_containers_and_options(save, tmp_path):
         (CLEAN + "8,9.78031E+12,3\n", "lost digits"),
         (CLEAN + f"8,{'x' * 100_001},3\n", "100,000 characters"),
         ("user;item;rating\n1;a;1,234\n", "decimals or thousands"),
-        ("cust,sku,grade\n" + BODY, "--columns user=NAME"),
+        ("cust,code,grade\n" + BODY, "--columns user=NAME"),
         ("user,item_id,movie_id,rating\n1,2,3,4\n", "could each be the item"),
         ("1,2,881250949\n", "looks like a time"),
         ("user,item,rating,date\n1,a,2,01/02/2024\n1,a,3,02/01/2024\n", "2024-01-31"),

@@ -122,7 +122,7 @@ def test_an_absent_group_is_named_and_fair_lists_are_unchanged(two_countries):
     french = pd.DataFrame({"user": [1, 2], "item": "fra", "score": 1.0})
     fair = fx.rerank(french, k=1, **two_countries)
     assert fair.certificate.unreachable == ["country: Italy"] and fair.after.disparity == {"country": 1}
-    even = pd.DataFrame({"user": [1, 1, 2, 2], "item": ["fra", "ita", "ita", "fra"], "score": [2.0, 1, 9, 1]})
+    even = pd.DataFrame({"user": [1, 1, 2, 2], "item": ["fra", "ita", "ita", "fra"], "score": [9.0, 8, 2, 1]})
     for method in ["optimal", "configre", "pfair", "cpfair"]:
         assert fx.rerank(even, k=1, method=method, **two_countries).lists.item.tolist() == ["fra", "ita"]
     assert any(

@@ -158,6 +158,10 @@ def reranked(
         chosen = joined(lists, candidates.users)
     elif method == "optimal":
         chosen, certificate = optimal(candidates, providers, k, **options)
+    elif (
+        np.abs(providers.excess(providers.load(candidates.top(k)))).max() < 0.5
+    ):  # already as fair as whole slots allow
+        chosen = candidates.top(k)
     elif method == "cpfair":
         chosen = cpfair(candidates, providers, k, inputs.data.ratings)
         if not candidates.top(max(50, k)).within(inputs.data.ratings).any():

@@ -97,8 +97,8 @@ class Side:
     "The explanation for users, or for items."
 
     scores: dict[str, pd.DataFrame]  # for each measure, best first, indexed by row number
-    changes: pd.DataFrame  # on held-out data, from acting on the top picks and on random ones
-    picks: int
+    picks: dict[str, int]  # how many of the top were acted on: up to 30, and for refit only those that should help
+    changes: dict[str, pd.DataFrame]  # on held-out data, from acting on those and on as many random ones
 
 
 def explain_side(
@@ -121,14 +121,18 @@ def explain_side(
             scores["acfr"] = acfr(model, change, measure, ends).score
     counts = model.ratings.counts(change.by)
     best = {m: ranked(t.assign(ratings=counts), data, change.by, ids) for m, t in zip(MEASURES, tables)}
-    picks = int(np.clip(len(ids) // 5, 1, 30))
-    changes = carry_over(model, change, {m: t.index[:picks].to_numpy() for m, t in best.items()}, test, seed=seed)
-    return Side(best, changes, picks)
+    picks, changes = {}, dict[str, pd.DataFrame]()
+    for measure, scores in best.items():
+        picks[measure] = max(1, min(30, len(ids) // 5, int((scores.score > 0).sum()) if influence else 30))
+    for size in set(picks.values()):
+        tops = {m: best[m].index[:size].to_numpy() for m in MEASURES if picks[m] == size}
+        changes |= dict.fromkeys(tops, carry_over(model, change, tops, test, seed=seed).rename_axis("picks"))
+    return Side(best, picks, {m: changes[m].loc[[m, "random"]].rename(index={m: "top"}) for m in MEASURES})
 
 
 def versus_chance(changes: pd.DataFrame, measure: str) -> str:
     "How the top picks' held-out effect compares with that of random picks."
-    (low, high), effect = chance_range(changes[measure]["random"]), changes[measure][measure]
+    (low, high), effect = chance_range(changes[measure]["random"]), changes[measure]["top"]
     return (
         ("better than" if effect < 0 else "less harmful than")
         if effect < low

@@ -28,7 +28,7 @@ Source: TypeAlias = str | PathLike[str] | pd.DataFrame
 # %% ../../nbs/data/04_tables.ipynb #58f1df59
 ROLES = {
     "user": "user u uid customer reviewer member visitor listener reader query qid".split(),
-    "item": "item i iid movie film isbn asin parentasin track song book product article business anime doc".split(),
+    "item": "item i iid movie film isbn asin parentasin track song book product sku article business anime doc".split(),
     "rating": "rating ratings stars star overall bookrating userrating".split(),
     "score": "score prediction pred predicted predictedrating est estimate relevance".split(),
     "rank": "rank ranking position pos".split(),

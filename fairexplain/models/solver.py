@@ -161,4 +161,4 @@ def train(
     "The default model."
     model = SVDpp(ratings, factors, implicit, seed=seed, device=device)
     model.ridge = ridge
-    return solve(model, tolerance=tolerance)
+    return solve(model, tolerance=tolerance, limit=int(np.clip(2e9 / model.size, 200, 3000)))

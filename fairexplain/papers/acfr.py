@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['trial_of', 'main_tables', 'imputer_table', 'ablation_table', 'user_traits', 'bins_of_ten', 'sample_of', 'drawn_items',
-           'own_scores', 'one_at_a_time', 'variants']
+           'own_scores', 'one_at_a_time', 'variants', 'item_variants']
 
 # %% ../../nbs/papers/04_acfr.ipynb #647503f4
 from dataclasses import replace
@@ -118,7 +118,7 @@ def one_at_a_time(data: Dataset, setup: Setup, fold: int) -> pd.DataFrame:
     return pd.concat(parts)
 
 # %% ../../nbs/papers/04_acfr.ipynb #c7447592
-def variants(data: Dataset, setup: Setup, fold: int) -> pd.DataFrame:
+def variants(data: Dataset, setup: Setup, fold: int, by: str = "user") -> pd.DataFrame:
     "The gap in unfairness between acting on the highest and the lowest scores, as a share of G's."
     steps, rows = setup.acfr, []
     setups = {
@@ -128,10 +128,10 @@ def variants(data: Dataset, setup: Setup, fold: int) -> pd.DataFrame:
         "no fairness step": replace(setup, acfr=replace(steps, fair_steps=0)),
         "G under-trained": replace(setup, limit=round(0.03 / setup.rate)),
     }
-    pool = np.random.default_rng([setup.seed, fold]).permutation(len(data.ratings.users))[: setup.sample]
+    pool = np.random.default_rng([setup.seed, fold]).permutation(len(data.ratings.ids(by)))[: setup.sample]
     for name, variant in setups.items():
         trial = trial_of(data, setup, fold) if variant is setup else Trial(data.ratings, variant, fold)
-        change, start = trial.adding("user"), held_out(trial.model, trial.test)
+        change, start = trial.adding(by), held_out(trial.model, trial.test)
         for fairness in MEASURES:
             order = acfr(trial.model, change, fairness, pool, variant.acfr).score.sort_values().index.to_numpy()
             for protocol in PROTOCOLS:
@@ -145,3 +145,8 @@ def variants(data: Dataset, setup: Setup, fold: int) -> pd.DataFrame:
                         (name, start["rmse"], fairness, protocol, where, (top - bottom) / base, nothing / base - 1)
                     )
     return pd.DataFrame(rows, columns=["variant", "rmse", "fairness", "protocol", "ratings", "gap", "control"])
+
+
+def item_variants(data: Dataset, setup: Setup, fold: int) -> pd.DataFrame:
+    "The same, for a pool of items."
+    return variants(data, setup, fold, "item")

@@ -60,14 +60,14 @@ def plot_errors(errors: Array) -> Plot:
     return figure
 
 
-def plot_carry_over(changes: Mapping[str, pd.DataFrame], measures: Mapping[str, str]) -> Plot:
-    "The held-out change from each set of picks, among those from random picks."
+def plot_carry_over(changes: Mapping[str, Mapping[str, pd.DataFrame]], measures: Mapping[str, str]) -> Plot:
+    "The held-out change from each side's top picks, among those from random picks."
     with panels(len(measures), 2.2) as (figure, axes):
         for ax, (measure, label) in zip(axes, measures.items()):
-            for y, change in enumerate(changes.values()):
-                random = change[measure]["random"]
-                ax.plot(random, np.full(len(random), y), "o", color=GREY, alpha=0.6, label="random picks")
-                ax.plot(change[measure][measure], y, "D", color=BLUE, label="top picks")
+            for y, side in enumerate(changes.values()):
+                change = side[measure][measure]
+                ax.plot(change["random"], [y] * len(change["random"]), "o", color=GREY, alpha=0.6, label="random picks")
+                ax.plot(change["top"], y, "D", color=BLUE, label="top picks")
             ax.axvline(0, color=INK, lw=1)
             ax.set_yticks(range(len(changes)), [f"{by}s" for by in changes])
             ax.set(title=label, xlabel="change after retraining (lower is fairer)", ylim=(len(changes) - 0.5, -0.5))

@@ -83,9 +83,9 @@ def optimal_parts(
     chosen = choose(options.assign(score=options.score / unit), rules, clearing.load - sum(loads), floor)
     lists = shards.map(settled, each=list(zip(plans, np.split(chosen, np.cumsum([len(t) for t in tables])[:-1]))))
 
-    before = np.sum(shards.map(Shard.load, 0 * clearing.prices), 0)
-    after = np.sum([providers.load(part, attention) for part in lists], 0)
-    if providers.disparity(after).sum() >= providers.disparity(before).sum() - 1e-12:  # nothing gained, nothing changed
+    before = providers.disparity(np.sum(shards.map(Shard.load, 0 * clearing.prices), 0))
+    after = providers.disparity(np.sum([providers.load(part, attention) for part in lists], 0))
+    if before.max() <= tolerance or after.sum() >= before.sum() - 1e-12:  # fair enough already, or nothing was gained
         lists = shards.map(_unchanged)
     score = sum(float(part.score @ rules.weights[part.rank - 1]) for part in lists)
     least = providers.disparity(clearing.load)
