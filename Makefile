@@ -14,7 +14,7 @@ $(READY): pyproject.toml constraints.txt
 	touch $@
 
 test: $(READY)  ## Run every notebook, and pytest
-	$(BIN)/nbdev-test --skip-folder-re '^[_.]|^experiments$$'
+	$(BIN)/nbdev-test
 	$(BIN)/pytest
 
 lint: $(READY)
@@ -33,12 +33,7 @@ drift: export  ## Fail if what is committed differs from what nbs/ exports
 	@changed="$$(git status --porcelain -- fairexplain nbs README.md)"; echo "$$changed"; test -z "$$changed"
 
 docs: $(READY)  ## Build the site into _docs/
-	@command -v quarto >/dev/null || { echo "make docs needs Quarto: https://quarto.org/docs/get-started/"; exit 1; }
-	rm -rf _docs _proc
-	$(BIN)/nbdev-proc-nbs
-	cd _proc && quarto render --quiet
-	mv _proc/_docs _docs
-	tar --exclude=.cache --exclude=quick -cf - reports | tar -xf - -C _docs
+	$(BIN)/python tools/book.py
 
 wheel: $(READY)
 	$(BIN)/python -m build --wheel

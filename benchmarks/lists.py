@@ -1,5 +1,6 @@
 """Re-ranking, against sorting, against HiGHS and against other re-rankers."""
 
+import tracemalloc
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -55,7 +56,11 @@ def _against_sorting(name: str, targets: bool) -> Rows:
     ]:
         held, ours = psutil.Process().memory_info().rss / 2**30, timed(run)
         found = quality(ours.result, providers, test, "exposure" if "exposure" in work else "visibility")
-        more = {"quality": f"{found}; {max(ours.gib - held, 0):.2f} GiB above the input", "limit": held + 1}
+        tracemalloc.start()  # resident memory alone would miss arrays that reuse freed pages
+        run()
+        extra = max(tracemalloc.get_traced_memory()[1] / 2**30, ours.gib - held)
+        tracemalloc.stop()
+        more = {"quality": f"{found}; {extra:.2f} GiB above the input", "limit": held + 1}
         yield row(work, name, ours, "np.argsort of item-KNN's scores", sort, target if targets else None, **more)
     ours = timed(lambda: [provider_scores(knn, providers, by, 10) for by in ("user", "item")])
     yield row(

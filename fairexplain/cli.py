@@ -126,7 +126,7 @@ def audit(
         result = _call("audit", dict(locals()))
         _print([*(f"- {line}" for line in result.summary["findings"]), f"Wrote {result.folder / 'report.html'}"])
 
-
+# %% ../nbs/cli.ipynb #5c66a4ca
 @app.command(epilog="Example: fairexplain explain ratings.csv --by item --fairness user --verify 20 --out scores.csv")
 def explain(
     ratings: Annotated[str, Argument(help=f"Ratings: {_DATA}.")],
@@ -158,7 +158,7 @@ def explain(
         write_table(result.scores, out)
         _print([*result.findings(), f"Wrote {out}"])
 
-
+# %% ../nbs/cli.ipynb #65dca9e7
 @app.command(epilog="Example: fairexplain rerank recs.csv --ratings train.csv --groups origins.csv --out lists.csv")
 def rerank(
     recs: _Recs,
@@ -187,7 +187,7 @@ def rerank(
         write_table(result.lists, out)
         _print([*result.findings(), f"Wrote {out}"])
 
-
+# %% ../nbs/cli.ipynb #447ad0e6
 @app.command(
     epilog="Example: fairexplain measure lists.csv --ratings train.csv --groups origins.csv --levels country --json"
 )

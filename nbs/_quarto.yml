@@ -1,7 +1,6 @@
 project:
   type: website
   output-dir: _docs
-  render: ["**/*.ipynb", "!experiments/"]
 
 format:
   html:
@@ -9,6 +8,7 @@ format:
     toc: true
     html-math-method: mathml
     code-overflow: wrap
+    grid: { body-width: 960px, margin-width: 200px }
 
 website:
   title: fairexplain
@@ -19,8 +19,23 @@ website:
     collapse-level: 1
     contents:
       - index.ipynb
-      - { section: Tutorials, contents: "guide/0*.ipynb" }
-      - { section: Reference, contents: "guide/1*.ipynb" }
+      - section: Tutorials
+        contents:
+          - guide/01_audit.ipynb
+          - guide/02_rerank.ipynb
+          - guide/03_explain.ipynb
+          - guide/04_rerun.ipynb
+          - guide/05_method.ipynb
+          - guide/06_recipes.ipynb
+      - section: Reference
+        contents:
+          - guide/10_commands.ipynb
+          - guide/11_formats.ipynb
+          - guide/12_settings.ipynb
+          - guide/13_limits.ipynb
+          - guide/14_findings.ipynb
+          - guide/15_departures.ipynb
+          - guide/16_architecture.ipynb
       - { section: Data, contents: "data/*.ipynb" }
       - { section: Models, contents: "models/*.ipynb" }
       - { section: Metrics, contents: "metrics/*.ipynb" }

@@ -14,6 +14,7 @@ def test_a_batch_resumes_and_indexes_its_verdicts(tmp_path, save):
     verdicts = json.loads(page.with_suffix(".json").read_text())["verdicts"]
     assert index.read_text().count("configre/synthetic.html#") == len(verdicts) > 5
     assert "**not run**" in index.read_text() and all(v["anchor"] in page.read_text() for v in verdicts)
+    assert "stderr" not in page.with_suffix(".ipynb").read_text()
     lost, *kept = sorted((tmp_path / ".cache").iterdir())
     before, stamps = pd.read_parquet(lost), [path.stat().st_mtime_ns for path in kept]
     lost.unlink()

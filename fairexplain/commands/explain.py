@@ -71,7 +71,7 @@ class Explanation:
     def _repr_html_(self) -> str:
         return (bullets([*self.findings(), *self.notes]) + table(self.scores.head()))._repr_html_()
 
-
+# %% ../../nbs/commands/04_explain.ipynb #767dc211
 def profiles_of(data: Dataset, by: str, ids: Ids) -> pd.DataFrame:
     "The data set's attributes for each of `ids`, which may be none."
     profiles = data.users if by == "user" else data.items

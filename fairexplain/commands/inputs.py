@@ -57,7 +57,7 @@ class Inputs:
     counting: str
     notes: tuple[str, ...]
 
-
+# %% ../../nbs/commands/01_inputs.ipynb #e653b61b
 def gather(
     recs: Recs,
     ratings: Data,

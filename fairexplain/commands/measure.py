@@ -69,7 +69,7 @@ class Measurement:
     def _repr_html_(self) -> str:
         return bullets([*self.findings(), *self.notes])._repr_html_()
 
-
+# %% ../../nbs/commands/02_measure.ipynb #bc4ee969
 def measured(lists: Candidates, providers: Providers, k: int, test: Ratings | None = None) -> Measurement:
     "Measure the top `k` of lists that are already read."
     top = lists.top(k)

@@ -45,7 +45,7 @@ def _runs(paper: str, dataset: str | None, quick: bool, own: str | PathLike[str]
                 runs[name] = {"dataset": name} | found
     return runs
 
-
+# %% ../../nbs/commands/07_reproduce.ipynb #7f2849e6
 def write_index(folder: Path) -> Path:
     "A page that links each table and figure to its verdict, from the reports in `folder`."
     lines = [

@@ -138,7 +138,7 @@ class Reranking:
     def _repr_html_(self) -> str:
         return (bullets([*self.findings(), *self.notes]) + table(self.lists.head()))._repr_html_()
 
-
+# %% ../../nbs/commands/03_rerank.ipynb #90260b97
 def reranked(
     inputs: Inputs,
     k: int,

@@ -121,12 +121,12 @@ def explain_side(
             scores["acfr"] = acfr(model, change, measure, ends).score
     counts = model.ratings.counts(change.by)
     best = {m: ranked(t.assign(ratings=counts), data, change.by, ids) for m, t in zip(MEASURES, tables)}
-    picks, changes = {}, dict[str, pd.DataFrame]()
+    picks, changes, draws = {}, dict[str, pd.DataFrame](), 10 if model.size < 5e6 else 5
     for measure, scores in best.items():
         picks[measure] = max(1, min(30, len(ids) // 5, int((scores.score > 0).sum()) if influence else 30))
     for size in set(picks.values()):
         tops = {m: best[m].index[:size].to_numpy() for m in MEASURES if picks[m] == size}
-        changes |= dict.fromkeys(tops, carry_over(model, change, tops, test, seed=seed).rename_axis("picks"))
+        changes |= dict.fromkeys(tops, carry_over(model, change, tops, test, draws, seed).rename_axis("picks"))
     return Side(best, picks, {m: changes[m].loc[[m, "random"]].rename(index={m: "top"}) for m in MEASURES})
 
 

@@ -34,7 +34,7 @@ def spans(first: Array, lengths: Array) -> Array:
     "The ranges `first[j]` to `first[j] + lengths[j]`, end to end."
     return np.repeat(first - starts_of(lengths)[:-1], lengths) + np.arange(lengths.sum())
 
-
+# %% ../../nbs/data/07_candidates.ipynb #d67eae31
 @dataclass(frozen=True, repr=False)
 class Candidates:
     "Each user's items, best first."
@@ -118,7 +118,7 @@ class Candidates:
         user, item = self.users.labels[self.user], self.items.labels[self.item]
         return pd.DataFrame({"user": user, "item": item, "rank": self.rank, "score": score})
 
-
+# %% ../../nbs/data/07_candidates.ipynb #04ad16fa
 def joined(parts: Sequence[Candidates], users: Ids) -> Candidates:
     "The lists of several runs of users, end to end."
     item, score, lengths = (np.concatenate([getattr(p, name) for p in parts]) for name in ("item", "score", "lengths"))
@@ -163,7 +163,7 @@ def _long(source: Any) -> Any:
         return pd.DataFrame({"user": user, "item": item.ravel(), "score": score.ravel()})
     return source
 
-
+# %% ../../nbs/data/07_candidates.ipynb #c44d6ad6
 def _columns(table: Table) -> tuple[str, str, str | None, str | None]:
     "The user, item, rank and score columns."
     width = table.frame.shape[1]
@@ -199,7 +199,7 @@ def _is_matrix(table: Table) -> bool:
     named = any(role_of(c) and len(c) > 1 for c in others) or "item" in table.named
     return table.headed and labelled and len(others) > 2 and not named
 
-
+# %% ../../nbs/data/07_candidates.ipynb #e13207f7
 def read_candidates(source: Source | Candidates | Array | tuple[Array, ...], reading: Reading = USUAL) -> Candidates:
     "Candidate lists from a file, a data frame, a score matrix or implicit's arrays."
     if isinstance(source, Candidates):

@@ -75,7 +75,7 @@ def _workbook(stream: IO[bytes], packed: int) -> pd.DataFrame:
     cells = next(iter(used.values()), pd.DataFrame()).fillna("#N/A").apply(lambda column: column.str.strip())
     return cells.loc[(cells != "").any(axis=1), (cells != "").any(axis=0)]
 
-
+# %% ../../nbs/data/03_files.ipynb #560a15d8
 def open_table(source: str | PathLike[str], encoding: str | None) -> tuple[Text | pd.DataFrame, bool]:
     "A file's content, and whether it is a bare grid whose header is still to be found."
     path = Path(source).expanduser()
@@ -89,7 +89,7 @@ def open_table(source: str | PathLike[str], encoding: str | None) -> tuple[Text 
             if suffix == ".xlsx":
                 return _workbook(stream, size), True
             require_memory(7 * size, "reading it")
-            return Text(stream.read().decode(encoding or "utf-8-sig")), True
+            return Text(stream.read().decode(encoding or "utf-8")), True
     except (InputError, MemoryError):
         raise
     except FileNotFoundError:

@@ -93,7 +93,7 @@ def _level(table: Table, column: str, item: Array, count: int) -> Level:
     members = sparse.csr_array((np.ones(len(index[0])), index), shape=(count + 1, len(groups) + 1))
     return Level(pd.Index([*groups, UNKNOWN]), members)
 
-
+# %% ../../nbs/data/06_groups.ipynb #82e01aa4
 def level_names(levels: str | Sequence[str] | None) -> list[str]:
     "Levels given as a list, or as text with commas."
     names = levels.split(",") if isinstance(levels, str) else levels or []

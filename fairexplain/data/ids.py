@@ -46,7 +46,7 @@ class Ids:
         keys = keys_of(labels).fillna("")
         order = pd.DataFrame({"n": keys.str.len(), "key": keys, "label": labels.astype("str")})
         first = order.sort_values(["n", "key", "label"]).drop_duplicates("key").index.to_numpy()
-        return cls(labels[first], keys[first]), keys[first].get_indexer(keys).astype(np.int32)[codes]
+        return cls(labels[first], keys[first]), keys[first].get_indexer(keys).astype(np.int32).take(codes)
 
     def find(self, other: "Ids") -> Array:
         "The row number here of each of `other`'s ids, or -1."

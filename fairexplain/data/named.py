@@ -53,7 +53,7 @@ DOWNLOADS = {  # by the path under FAIREXPLAIN_DATA, or the folder that an archi
     "ambar/artists_info.csv": Download(_AMBAR + "artists_info.csv", "md5:8c15a03f15f8a926e41f0689ca66c650"),
 }
 
-
+# %% ../../nbs/data/09_named.ipynb #b7b60595
 def _download(source: Download, name: str, target: Path) -> None:
     import pooch
 
@@ -90,7 +90,7 @@ def fetch(name: str) -> Path:
         _download(DOWNLOADS.get(name) or DOWNLOADS[name.split("/")[0]], name, path)
     return path
 
-# %% ../../nbs/data/09_named.ipynb #b7b60595
+# %% ../../nbs/data/09_named.ipynb #903690c5
 _GROUPLENS = "MovieLens, by GroupLens (Harper and Konstan, 2015)."
 _GENRES = """unknown Action Adventure Animation Children's Comedy Crime Documentary Drama Fantasy Film-Noir Horror
 Musical Mystery Romance Sci-Fi Thriller War Western""".split()
@@ -135,7 +135,7 @@ def _songs() -> Dataset:
     ratings = read_ratings(path)
     return Dataset("Songs", ratings, read_groups(path, item_header=ratings.item_header), credit=credit)
 
-
+# %% ../../nbs/data/09_named.ipynb #e31d41c0
 def _ambar() -> Dataset:
     tracks, artists = (read_table(fetch(f"ambar/{n}_info.csv"), n, names=["artist_id"]) for n in ("tracks", "artists"))
     items = tracks.frame[["track_id", "artist_id"]].merge(artists.frame, on="artist_id", how="left")

@@ -6,6 +6,7 @@
 __all__ = ['Ratings', 'read_ratings', 'align', 'in_both', 'k_core', 'split', 'folds']
 
 # %% ../../nbs/data/05_ratings.ipynb #fca875cc
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -15,6 +16,7 @@ from scipy import sparse
 
 from .errors import InputError, shown
 from .ids import Array, Ids
+from .running import in_threads
 from .tables import USUAL, Reading, Source, Table, read_table
 
 # %% ../../nbs/data/05_ratings.ipynb #b1676473
@@ -39,8 +41,9 @@ class Ratings:
         return f"{len(self):,} ratings by {len(self.users):,} users of {len(self.items):,} items"
 
     def __getitem__(self, rows: Any) -> Self:
-        time = None if self.time is None else self.time[rows]
-        return replace(self, user=self.user[rows], item=self.item[rows], value=self.value[rows], time=time)
+        columns = [self.user, self.item, self.value, self.time]
+        user, item, value, time = in_threads(lambda column: column if column is None else column[rows], columns)
+        return replace(self, user=user, item=item, value=value, time=time)
 
     def ids(self, by: str) -> Ids:
         "The users or the items."
@@ -114,19 +117,23 @@ def read_ratings(source: Source | Ratings, reading: Reading = USUAL) -> Ratings:
     rated = rated or (None if "rating" in table.named else table.column("score"))
     if not rated and "rating" in table.named:
         table.lacks(f"column {shown(table.named['rating'])}", "Check --columns.")
-    value = table.numbers(rated, empty=True) if rated else np.ones(len(table.frame))
+    columns: list[Callable[[], Any]] = [
+        lambda: table.numbers(rated, empty=True) if rated else np.ones(len(table.frame)),
+        lambda: table.ids(user_column),
+        lambda: table.ids(item_column),
+        lambda: _times(table, timed) if timed else None,
+    ]
+    value, (users, user), (items, item), time = in_threads(lambda read: read(), columns)
     if rated and not table.headed and "rating" not in table.named and value.min() > 1e8:
         table.refuse(0, rated, "looks like a time. Add a header, or name the columns: --columns time=3.")
     if rated and (huge := np.abs(value) > 1e15).any():
         table.refuse(int(huge.argmax()), rated, "is too large for a rating. Mend the value or delete the row.")
-    (users, user), (items, item) = table.ids(user_column), table.ids(item_column)
     if users.keys[user[-1]].lower().rstrip(":") in ("total", "sum", "grand total") and (user == user[-1]).sum() == 1:
         table.refuse(len(user) - 1, user_column, "looks like a closing row, not a user. Delete the row.")
     if not rated:
         table.notes.append(
             f"{table.name} has no rating column (name one with --columns rating=NAME): each row counts 1."
         )
-    time = _times(table, timed) if timed else None
     ratings = Ratings(users, items, user, item, value, time, table.name, item_column, tuple(table.notes))
     if (empty := np.isnan(value)).any():
         ratings = ratings[~empty].compact().noting(empty.sum(), "rows with an empty rating were skipped.")

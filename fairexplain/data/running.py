@@ -8,6 +8,7 @@ __all__ = ['T', 'on_terminal', 'progress', 'Scan', 'cores', 'in_threads', 'Worke
 # %% ../../nbs/data/11_running.ipynb #66a773ec
 import os
 import sys
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -61,7 +62,7 @@ class Scan:
 # %% ../../nbs/data/11_running.ipynb #8fd3053c
 @cache
 def _threads() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(cores())
+    return ThreadPoolExecutor(cores(), "fairexplain")
 
 
 def cores() -> int:
@@ -71,7 +72,10 @@ def cores() -> int:
 
 def in_threads(function: Callable[[Any], T], inputs: Sequence[Any]) -> list[T]:
     "`function` of each input, on all of this machine's cores."
-    return list((_threads().map if len(inputs) > 1 else map)(function, inputs))
+    alone = len(inputs) < 2 or threading.current_thread().name.startswith(
+        "fairexplain"
+    )  # the pool must not wait on itself
+    return list((map if alone else _threads().map)(function, inputs))
 
 
 class Workers:

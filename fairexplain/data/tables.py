@@ -61,7 +61,7 @@ class Reading:
 
 USUAL = Reading()
 
-
+# %% ../../nbs/data/04_tables.ipynb #6e6d1b2e
 @dataclass
 class Table:
     "Columns as the user gave them, and where each row came from."
@@ -189,7 +189,7 @@ def _from_grid(grid: Text | pd.DataFrame, name: str, names: set[str]) -> Table:
         table.notes.append(f"{name}: {start} title line(s) above the table were skipped.")
     return table
 
-
+# %% ../../nbs/data/04_tables.ipynb #c08e529d
 def read_table(
     source: Source,  # a file or a data frame
     what: str,  # what it holds, for messages about a frame

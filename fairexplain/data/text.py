@@ -26,7 +26,7 @@ _COLONS = "\x1f"  # stands for "::", since parsers want one character
 # %% ../../nbs/data/03_text.ipynb #b83b5920
 def _records(text: str, separator: str, strict: bool = True) -> Iterator[tuple[int, list[str]]]:
     "Each row that is not empty, with its line number."
-    lines = io.StringIO(text, newline="")
+    lines = io.StringIO(text.replace("::", _COLONS) if separator == _COLONS else text, newline="")
     padded = (line.strip() + "\n" for line in lines) if separator == " " else lines
     reader = csv.reader(padded, delimiter=separator, skipinitialspace=True)
     line = 1
@@ -66,10 +66,10 @@ class Text:
             raise InputError("this is not plain UTF-8 text. Save it as UTF-8, or pass --encoding (such as utf-16).")
         declared = re.match(r'"?sep=(.)"?[^\w\r\n]*', text)
         text = text[declared.end() :] if declared else text
-        self.separator = declared[1] if declared else find_separator(text[:50_000].replace("::", _COLONS))
+        self.separator = declared[1] if declared else find_separator(text[:50_000])
         if self.separator == '"' or not self.separator.isascii():
             raise InputError(f"line 1: {shown(self.separator)} cannot separate values. Use a comma or a tab.")
-        self.text = text.replace("::", _COLONS) if self.separator == _COLONS else text
+        self.text = text
         self.head = list(islice(_records(self.text[: 4 * MAX_FIELD], self.separator), 30))
 
     def line(self, start: int, row: int) -> int:
@@ -90,13 +90,15 @@ class Text:
         return pd.DataFrame(list(self._irregular(start, width)), dtype="str")
 
     def _regular(self, line: int, width: int) -> pd.DataFrame:
-        names = [str(i) for i in range(width)]
+        doubled = self.separator == _COLONS  # read as single colons, with columns between that must be empty
+        kinds = [pa.large_string(), pa.null()] * width if doubled else [pa.large_string()] * (width + 1)
+        types = {str(i): kind for i, kind in enumerate(kinds[:-1])}
         table = pyarrow.csv.read_csv(
             pa.py_buffer(self.text.encode()),
-            pyarrow.csv.ReadOptions(column_names=names, skip_rows=line - 1),
-            pyarrow.csv.ParseOptions(delimiter=self.separator),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string()), check_utf8=False),
-        )
+            pyarrow.csv.ReadOptions(column_names=list(types), skip_rows=line - 1),
+            pyarrow.csv.ParseOptions(delimiter=":" if doubled else self.separator),
+            pyarrow.csv.ConvertOptions(column_types=types, null_values=[""], check_utf8=False),
+        ).select(list(types)[:: 1 + doubled])
         return table.to_pandas().set_axis(range(width), axis=1)
 
     def _irregular(self, start: int, width: int) -> Iterator[list[str]]:

@@ -82,9 +82,12 @@ def _sharpen(
         count, order = max(20, int(budget / 3 / model.size)) // scores.shape[1], np.argsort(-scores, axis=0)
         chosen = np.unique([*order[: count - count // 3].flat, *order[::-1][: count // 3].flat])
     steps = steps or (4 if room < 1 else _enough_steps(model, score, len(scores), 8 * room))
-    scores[chosen] = (
-        influence.unit * in_batches(model, partial(score, steps=[steps]), chosen, "Refitting", client)[..., 0]
-    )
+    refitted = influence.unit * in_batches(model, partial(score, steps=[steps]), chosen, "Refitting", client)[..., 0]
+    for column, exact in zip(scores.T, refitted.T):
+        for side in (column > 0, column < 0):
+            if side[chosen].any():
+                column[side] *= np.clip(np.median(exact[side[chosen]] / column[chosen][side[chosen]]), 0.1, 1)
+    scores[chosen] = refitted
     estimate = ~np.isin(np.arange(len(scores)), chosen)
     return [pd.DataFrame({"score": s, "estimate": estimate, "direct": d}) for s, d in estimates.transpose(1, 2, 0)]
 

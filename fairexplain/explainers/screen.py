@@ -87,7 +87,7 @@ class Screen:
             out[:, j, 0] = out[:, j, 1] + fall
         return out
 
-
+# %% ../../nbs/explainers/06_screen.ipynb #55e94dee
 def screen(influence: Influence, change: Intervention, pairs: float = 3e8, seed: int = 0) -> Array:
     "Estimates for every entity. Past `pairs` to impute, a random part of the other side stands for all of it."
     (n, m), model = change.matrix.shape, influence.model

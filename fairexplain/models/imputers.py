@@ -62,7 +62,7 @@ class Imputer(nn.Module):
         deep = [self._deep(a[..., None] + first) for a in near(own[:, 1:]).split(max(1, 2**14 // len(other)))]
         return self._rating(own[:, :1] + other[:, 0], own[:, 1:] @ other[:, 1:].T, torch.cat(deep)).clamp_(*self.range)
 
-
+# %% ../../nbs/models/05_imputers.ipynb #ef5e7b02
 def train_imputer(
     ratings: Ratings,
     validation: Ratings | None = None,  # by default a tenth of `ratings`

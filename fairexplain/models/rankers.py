@@ -62,7 +62,7 @@ def _add_rows(out: Array, starts: Array, picks: Array, row_starts: Array, column
             for e in range(row_starts[pick], row_starts[pick + 1]):
                 row[columns[e]] += values[e]
 
-
+# %% ../../nbs/models/06_rankers.ipynb #e78fbedf
 def _product(picks: sparse.csr_array, rows: sparse.csr_array, base: Array) -> Callable[[int, int], Array]:
     "Blocks of `base` plus the product of a matrix of ones and another matrix."
     right = rows.indptr.astype(np.uint32), rows.indices.astype(np.uint32), rows.data.astype(np.float32)

@@ -134,7 +134,7 @@ def unknowns(model: SVDpp, copies: int = 1) -> Tables:
     "Fresh copies of $z$, $v$ and $y$."
     return [table.repeat(copies, 1, 1) for table in [*model.vectors(), *model.weights[2:]]]
 
-
+# %% ../../nbs/models/03_solver.ipynb #30c20ebc
 def solve(model: SVDpp, ratings: Ratings | None = None, tolerance: float = 1e-7, limit: int = 3000) -> SVDpp:
     "Descend from `model`, on its own ratings or on others, until a step gains under `tolerance` a rating."
     loss = Loss(model, None if ratings is None else model.observe(ratings))

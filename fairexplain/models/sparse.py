@@ -36,7 +36,7 @@ def _bag(table: Tensor, index: Tensor, starts: Tensor, weights: Tensor) -> Tenso
     sums = embedding_bag(index, flat, starts, mode="sum", per_sample_weights=weights, include_last_offset=True)
     return sums.view(len(table), -1, table.shape[-1])
 
-
+# %% ../../nbs/models/01_sparse.ipynb #e36aba24
 class Pattern:
     "The rated pairs, repeated for `copies` models, with `target` in the model's units."
 

@@ -49,7 +49,7 @@ def imputer_table(data: Dataset, setup: Setup, fold: int) -> pd.DataFrame:
     methods = [*baselines("user"), *baselines("item"), acfr_method("user", "user")]
     return evaluate(Trial(data.ratings, replace(setup, sizes=setup.sizes[:1]), fold), methods)
 
-
+# %% ../../nbs/papers/04_acfr.ipynb #b5d483fc
 def ablation_table(data: Dataset, setup: Setup, fold: int) -> pd.DataFrame:
     "Table 8: eq. 8 without its second term."
     trial = Trial(data.ratings, replace(setup, acfr=replace(setup.acfr, alpha=0)), fold)
@@ -95,7 +95,7 @@ def drawn_items(data: Dataset, setup: Setup, draw: int) -> pd.DataFrame:
     ]
     return pd.DataFrame(rows, columns=["protocol", "items", "unfairness"])
 
-
+# %% ../../nbs/papers/04_acfr.ipynb #690ea214
 def own_scores(data: Dataset, setup: Setup, fold: int) -> pd.DataFrame:
     "Figures 4 and 5: users' scores for user unfairness, and items' for item unfairness."
     trial = trial_of(data, setup, fold)

@@ -62,7 +62,7 @@ def paper_candidates(ranker: str, train: Ratings, setup: Table1) -> Candidates:
     )
     return top_n(train, lambda first, end: np.array([model.score(u) for u in range(first, end)], float), setup.n)
 
-
+# %% ../../nbs/papers/05_configre.ipynb #762e5e54
 def table_rows(data: Dataset, setup: Table1, ranker: str) -> pd.DataFrame:
     "Every re-ranker on one recommender's candidates, under both ways of counting."
     train, test = split(data.ratings, 0.2, setup.seed)

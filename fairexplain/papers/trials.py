@@ -51,7 +51,7 @@ class Setup:
     seed: int = 0
     device: str = "cpu"
 
-
+# %% ../../nbs/papers/03_trials.ipynb #96710028
 class Trial:
     "One fold's ratings and models."
 
@@ -102,7 +102,7 @@ class Trial:
         lists = list_accuracy(top_n(self.known, lambda a, b: (z[a:b] @ v.T).cpu().numpy(), 5), self.test, 5)
         return (100 * lists.mean()).to_dict() | held_out(model, self.test)
 
-# %% ../../nbs/papers/03_trials.ipynb #96710028
+# %% ../../nbs/papers/03_trials.ipynb #2c2b34f1
 @dataclass(frozen=True)
 class Method:
     "A way of picking users or items."
@@ -146,7 +146,7 @@ def outcome(trial: Trial, by: str, entities: Array, protocol: str, aim: str | No
         found[other] = held_out(trial.act(change, entities, protocol, other), trial.test)[other]
     return {metric: found[metric] for metric in METRICS}
 
-
+# %% ../../nbs/papers/03_trials.ipynb #d48630ff
 def evaluate(trial: Trial, methods: Sequence[Method], protocols: Sequence[str] = PROTOCOLS) -> pd.DataFrame:
     "One row for G, the control, and each method and size, under each protocol."
     rng, start = np.random.default_rng([trial.setup.seed, trial.fold]), trial.measure(trial.model)

@@ -71,7 +71,7 @@ def _declared(notebook: Any) -> set[str]:
     (cell,) = (cell for cell in notebook.cells if "parameters" in cell.metadata.get("tags", []))
     return set(re.findall(r"^(\w+) =", cell.source, re.MULTILINE))
 
-
+# %% ../../nbs/report/04_notebooks.ipynb #70a3fa7b
 def run_notebook(name: str, parameters: Mapping[str, Any], folder: Path, stem: str) -> None:
     "Run the packaged experiment `name`, and save it in `folder` as a notebook and a page."
     import nbformat
@@ -133,6 +133,8 @@ def to_html(notebook: Any) -> str:
     from nbconvert import HTMLExporter
 
     shown = deepcopy(notebook)
+    for cell in (cell for cell in shown.cells if "outputs" in cell):  # libraries' warnings name this machine's paths
+        cell.outputs = [output for output in cell.outputs if output.get("name") != "stderr"]
     for output in (output for cell in shown.cells for output in cell.get("outputs", [])):
         if svg := output.get("data", {}).pop("image/svg+xml", None):
             picture, title = base64.b64encode(svg.encode()).decode(), html.escape(output.data.get("text/plain", ""))

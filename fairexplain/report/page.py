@@ -57,7 +57,7 @@ def listed(names: Iterable[object], most: int = 5) -> str:
     words = [*words[:most], f"{len(words) - most} more"] if len(words) > most else words
     return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
-
+# %% ../../nbs/report/01_page.ipynb #afb22662
 def clipped(text: object, width: int) -> str:
     "Text on one line, without control characters, cut to `width`."
     line = "".join(c if c.isprintable() else " " for c in str(text)[: width + 1])

@@ -59,7 +59,7 @@ def plot_errors(errors: Array) -> Plot:
         ax.set(title="Each user's error", xlabel="a user's RMSE on test ratings", ylabel="users")
     return figure
 
-
+# %% ../../nbs/report/03_plots.ipynb #1d08a7c5
 def plot_carry_over(changes: Mapping[str, Mapping[str, pd.DataFrame]], measures: Mapping[str, str]) -> Plot:
     "The held-out change from each side's top picks, among those from random picks."
     with panels(len(measures), 2.2) as (figure, axes):
@@ -98,7 +98,7 @@ def plot_cost(curve: pd.DataFrame, quality: str, replaced: pd.Series) -> Plot:
         as_percent(bars.yaxis)
     return figure
 
-
+# %% ../../nbs/report/03_plots.ipynb #3546e78a
 def plot_traits(means: Mapping[str, pd.DataFrame], most: int = 5) -> Plot:
     "The traits with the highest and lowest mean scores, with 95% intervals."
     with panels(len(means), 3.0) as (figure, axes):
@@ -110,7 +110,7 @@ def plot_traits(means: Mapping[str, pd.DataFrame], most: int = 5) -> Plot:
             ax.locator_params("x", nbins=4)
     return figure
 
-
+# %% ../../nbs/report/03_plots.ipynb #5ae1d447
 def plot_tree(fitted: Any, things: str) -> Plot:
     "A scikit-learn tree over yes-or-no traits, from left to right, with each node's mean."
     tree, rows = fitted.tree_, iter(range(fitted.get_n_leaves()))

@@ -59,7 +59,7 @@ class Plot(Figure):
             "text/plain": "; ".join(a.get_title("left") for a in self.axes),
         }
 
-
+# %% ../../nbs/report/02_style.ipynb #c17a8fda
 @contextmanager
 def panels(columns: int = 1, height: float = 3.0, rows: int = 1, width: float = 9.0) -> Iterator[tuple[Plot, Any]]:
     "A figure in the house style, and a flat list of its axes."

@@ -46,7 +46,7 @@ def _deal(waiting: Array, item: Array, starts: Array, group: Array, ends: Array)
             ends[group[e]] += 1
     return buckets
 
-
+# %% ../../nbs/rerankers/01_configre.ipynb #bb5c1b5a
 def configre_phases(candidates: Candidates, providers: Providers, k: int) -> Array:
     "For each candidate, the phase that took it, or 0."
     user, item, room = candidates.user, candidates.item, np.minimum(candidates.lengths, k)

@@ -31,7 +31,7 @@ class Offers:
     def __getitem__(self, rows: Array) -> "Offers":
         return Offers(self.round[rows], self.block[rows], self.gain[rows], self.change[rows])
 
-
+# %% ../../nbs/rerankers/05_market.ipynb #49d3455f
 class Market:
     "The program that mixes offers. Inside it, scores and prices are in units of `unit`."
 
@@ -124,7 +124,7 @@ class Clearing:
     prices: Array
     bound: float  # no lists with this little disparity score more
 
-
+# %% ../../nbs/rerankers/05_market.ipynb #ec4d2e80
 def clear(shards: Workers, providers: Providers, unit: float, span: float, tolerance: float = 0) -> Clearing:
     "Find the prices. `unit` is a typical difference of scores, and `span` the largest."
 

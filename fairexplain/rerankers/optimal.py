@@ -96,7 +96,7 @@ def optimal_parts(
         score, float(clearing.bound), dict(zip(providers.levels, least.tolist())), names, clearing.prices
     )
 
-
+# %% ../../nbs/rerankers/07_optimal.ipynb #fa283013
 def _unchanged(shard: Shard) -> Candidates:
     return shard.lists.top(len(shard.rules.weights))
 

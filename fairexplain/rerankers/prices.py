@@ -67,7 +67,7 @@ def _best_lists(users: Array, starts: Array, kind: Array, score: Array, price: A
                 bar = value[place]
     return picks
 
-
+# %% ../../nbs/rerankers/03_prices.ipynb #67ce69f7
 @dataclass(frozen=True)
 class Rules:
     "What all shards share."
@@ -77,7 +77,7 @@ class Rules:
     weights: Array  # of each place in a list
     cap: int  # on the items replaced in one list
 
-
+# %% ../../nbs/rerankers/03_prices.ipynb #a1d34ed5
 class Shard:
     "Some users' useful candidates. The users are dealt into `blocks`, whose totals are reported apart."
 

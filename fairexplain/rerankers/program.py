@@ -62,7 +62,7 @@ class Program:
             self.highs.clearSolver()  # an old basis can be too ill-conditioned to go on from
         raise RuntimeError(f"HiGHS ended with: {self.highs.modelStatusToString(self.highs.getModelStatus())}")
 
-
+# %% ../../nbs/rerankers/04_program.ipynb #4073f416
 def one_hot(index: Array, width: int, value: Any = 1.0) -> sparse.csr_array:
     "A matrix with one entry in each row."
     data = np.broadcast_to(value, len(index)).astype(float)

@@ -88,7 +88,7 @@ def _program(options: pd.DataFrame, rules: Rules, short: Array, floor: float) ->
     ]
     return program, program.add(gain, sparse.hstack([sparse.csr_array(p) for p in parts]), -held, 1 - held), gain
 
-
+# %% ../../nbs/rerankers/06_rounding.ipynb #378f3ee4
 def choose(options: pd.DataFrame, rules: Rules, short: Array, floor: float) -> Array:
     "Which options the final lists hold."
     held, groups = options.held.to_numpy(), len(short)
