@@ -112,7 +112,7 @@ def rerankers() -> dict[str, float]:
     recs, group, target = read("recs"), read("groups").group.to_numpy(), read("targets").share.to_numpy()
     scores, seconds = np.full((recs.user.max() + 1, len(group)), -1e3), {}
     scores[recs.user, recs.item] = recs.score / recs.score.max()
-    for rate in (1e-5, 1e-4, 1e-3):
+    for rate in (1e-3, 1e-2, 1e-1):
         model = object.__new__(PMMF)  # its constructor reads the toolkit's own data files
         model.config = {
             "lambda": 0.1,
