@@ -95,7 +95,7 @@ def test_audit_keeps_users_text_as_text_and_replaces_only_its_own_files(small, t
     assert "not about your own recommender" in page and page.count("<img") >= 4
     assert "stderr" not in (out / "report.ipynb").read_text()
     assert pd.read_csv(out / "user_scores_user.csv").id.str.startswith("'=").all()
-    assert len(pd.read_csv(out / "item_scores_item.csv")) == len(split(small.ratings)[0].compact().items)
+    assert len(pd.read_csv(out / "item_scores_item.csv")) == len(small.ratings.items)
     assert summary["providers"]["after"]["disparity"] == pytest.approx(
         fx.measure(out / "lists.csv", split(fx.load(source).ratings)[0], groups).disparity
     )

@@ -83,8 +83,8 @@ def hold_out(ratings: Ratings, test: Ratings | None, by_time: bool, own_lists: b
             len(test) - len(for_lists),
             "ratings may have trained your recommender, so its lists are not scored on them.",
         )
-    train = train.compact()
-    held = align(held, train.users, train.items, "the training ratings")
+    known = train.compact()  # everyone keeps their id and gets a score, but only those with training ratings are tested
+    held = align(align(held, known.users, known.items, "the training ratings"), train.users, train.items, "")
     if not len(held):
         raise InputError(
             f"{ratings.name} leaves no test rating whose user and item can be trained on. An audit needs more."
