@@ -41,9 +41,9 @@ class Ratings:
         return f"{len(self):,} ratings by {len(self.users):,} users of {len(self.items):,} items"
 
     def __getitem__(self, rows: Any) -> Self:
-        columns: list[Any] = [self.user, self.item, self.value, self.time]
-        user, item, value, time = in_threads(lambda column: column if column is None else column[rows], columns)
-        return replace(self, user=user, item=item, value=value, time=time)
+        columns = [self.user, self.item, self.value, *([] if self.time is None else [self.time])]
+        user, item, value, *time = in_threads(lambda column: column[rows], columns)
+        return replace(self, user=user, item=item, value=value, time=time[0] if time else None)
 
     def ids(self, by: str) -> Ids:
         "The users or the items."
