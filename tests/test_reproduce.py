@@ -25,10 +25,7 @@ def test_a_batch_resumes_and_indexes_its_verdicts(tmp_path, save):
 
 
 def test_other_data_settings_or_code_are_never_reused(small, tmp_path, monkeypatch):
-    calls = []
-
     def step(data, setup, part):
-        calls.append(part)
         return pd.DataFrame({"x": [1]})
 
     changed = replace(small, ratings=replace(small.ratings, value=6 - small.ratings.value))
@@ -36,7 +33,37 @@ def test_other_data_settings_or_code_are_never_reused(small, tmp_path, monkeypat
         store.Store(data, tmp_path).run(step, setup)
     monkeypatch.setattr(store, "_code", lambda: b"other code")
     store.Store(small, tmp_path).run(step, Setup())
-    assert len(calls) == 4
+    assert len(list(tmp_path.rglob("*.parquet"))) == 4
+
+
+OWN_STEP = """
+import pandas as pd
+
+OFFSET = {offset}
+
+class Scale:
+    def of(self, x):
+        return {scale} * x
+
+def helper(x={default}):
+    return Scale().of(x) + OFFSET
+
+def step(data, setup, part):
+    return pd.DataFrame({{"x": [helper() + {constant}]}})
+"""
+
+
+@pytest.mark.parametrize("edited", ["offset", "scale", "default", "constant"])
+def test_an_edited_step_of_ones_own_runs_again(small, tmp_path, edited):
+    def result(**values):
+        cell = {"__name__": "__main__"}
+        exec(OWN_STEP.format(**values), cell)
+        return store.Store(small, tmp_path).run(cell["step"], Setup()).x.item()
+
+    ones = {"offset": 1, "scale": 1, "default": 1, "constant": 1}
+    assert result(**ones) == result(**ones) == 3
+    assert len(list(tmp_path.rglob("*.parquet"))) == 1
+    assert result(**ones | {edited: 2}) == 4
 
 
 def test_a_method_that_aims_at_item_unfairness_beats_its_opposite(small):

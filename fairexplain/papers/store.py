@@ -6,17 +6,21 @@
 __all__ = ['Store']
 
 # %% ../../nbs/papers/01_store.ipynb #e6bc9f27
-import hashlib
+import inspect
+import sys
+import uuid
 from collections.abc import Callable, Iterable
 from concurrent.futures import as_completed
-from functools import cache
+from functools import cache, partial
 from importlib.metadata import distributions
 from importlib.resources import files
 from os import PathLike
 from pathlib import Path
+from pickle import PicklingError
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-import numpy as np
+import joblib
 import pandas as pd
 
 from ..data.output import write_table
@@ -34,29 +38,81 @@ def _code() -> bytes:
     versions = sorted({f"{d.name} {d.version}" for d in distributions() if d.name in libraries})
     return b"".join(path.read_bytes() for path in computing) + repr(versions).encode()
 
+# %% ../../nbs/papers/01_store.ipynb #0ec4c87a
+def _is_library(module: ModuleType | None) -> bool:
+    "Whether a module is this package, part of Python, or installed."
+    if module is None or module.__name__ == "__main__":
+        return False
+    if module.__name__.partition(".")[0] in {"fairexplain", *sys.stdlib_module_names}:
+        return True
+    return "site-packages" in (getattr(module, "__file__", None) or "")
 
-def _fingerprint(data: Dataset) -> bytes:
-    ratings, digest = data.ratings, hashlib.sha256(_code())
-    arrays = [ratings.user, ratings.item, ratings.value]
+
+def _names_in(code: CodeType) -> set[str]:
+    "The global names that some code uses, its inner functions included."
+    inner = [_names_in(constant) for constant in code.co_consts if isinstance(constant, CodeType)]
+    return set(code.co_names).union(*inner)
+
+
+def _described(thing: Any, seen: set[int]) -> Any:
+    "Plain data that changes whenever `thing` might behave differently."
+    if isinstance(thing, CodeType):
+        return [thing.co_code, thing.co_names, _described(thing.co_consts, seen)]
+    if isinstance(thing, partial):
+        return _described([thing.func, thing.args, thing.keywords], seen)
+    if isinstance(thing, dict):
+        return _described(list(thing.items()), seen)
+    if isinstance(thing, list | tuple):
+        return [_described(part, seen) for part in thing]
+    if callable(thing):
+        thing = inspect.unwrap(thing)  # looks through decorators such as `cache`
+    if not isinstance(thing, FunctionType | ModuleType | type):
+        return [thing, _described(type(thing), seen)]
+    module = thing if isinstance(thing, ModuleType) else sys.modules.get(thing.__module__)
+    if _is_library(module) or id(thing) in seen:
+        return [getattr(module, "__name__", ""), thing.__name__]
+    seen.add(id(thing))
+    if isinstance(thing, FunctionType):
+        used = {name: thing.__globals__[name] for name in sorted(_names_in(thing.__code__) & set(thing.__globals__))}
+        enclosed = [cell.cell_contents for cell in thing.__closure__ or ()]
+        return _described([thing.__code__, thing.__defaults__, thing.__kwdefaults__, used, enclosed], seen)
+    members = {name: member for name, member in vars(thing).items() if not name.startswith("__") or callable(member)}
+    return _described(members, seen)
+
+
+def _key(*things: Any) -> str:
+    "A hash of `things`. What cannot be hashed gets a new key each time, and so is never reused."
+    try:
+        return str(joblib.hash(_described(things, set())))
+    except (PicklingError, TypeError):
+        return uuid.uuid4().hex
+
+
+def _contents(data: Dataset) -> list[Any]:
+    "What a step can read from a data set."
+    ratings = data.ratings
+    contents: list[Any] = [ratings.user, ratings.item, ratings.value, ratings.time]
+    contents += [table.to_json() for table in (data.users, data.items) if table is not None]
     if data.groups:
         for name, level in data.groups.levels.items():
-            a = data.groups.weights(name, ratings.items)
-            arrays += [a.indptr, a.indices, np.array([name, *level.groups], str)]
-    for array in arrays:
-        digest.update(np.ascontiguousarray(array).tobytes())
-    return digest.digest()
+            members = data.groups.weights(name, ratings.items)
+            contents += [name, list(level.groups), members.indptr, members.indices]
+    return contents
 
-# %% ../../nbs/papers/01_store.ipynb #0ec4c87a
+# %% ../../nbs/papers/01_store.ipynb #9303ce55
 class Store:
     "The finished steps of experiments on one data set."
 
     def __init__(self, data: Dataset, folder: str | PathLike[str], scheduler: str | None = None) -> None:
-        self.data, self.folder, self.scheduler, self.fingerprint = data, Path(folder), scheduler, _fingerprint(data)
+        self.data = data
+        self.folder = Path(folder)
+        self.scheduler = scheduler
+        self.fingerprint = _key(_code(), _contents(data))
 
     def run(self, step: Callable[..., pd.DataFrame], setup: Any, parts: Iterable[Any] = (0,)) -> pd.DataFrame:
         "`step(data, setup, part)` for each part, such as a fold, with the tables joined. `setup` is a dataclass."
-        keys = {part: self.fingerprint + repr((step.__module__, step.__name__, setup, part)).encode() for part in parts}
-        paths = {part: self.folder / f"{hashlib.sha256(key).hexdigest()[:32]}.parquet" for part, key in keys.items()}
+        key = _key(self.fingerprint, step, repr(setup))
+        paths = {part: self.folder / f"{_key(key, part)}.parquet" for part in parts}
         missing = [part for part, path in paths.items() if not path.exists()]
         with cluster(self.scheduler if missing else None) as client:
             if client:
