@@ -165,7 +165,7 @@ NAMED: dict[str, Callable[[], Dataset]] = {
 def load(source: Source | Ratings | Dataset, reading: Reading = USUAL) -> Dataset:
     "A data set by name, or ratings from a file or a frame. A file of the same name wins over a named set."
     if isinstance(source, Dataset):
-        return source
+        return source if source.ratings.in_order else replace(source, ratings=source.ratings.tidy())
     if isinstance(source, str) and not Path(source).is_file():
         if source in NAMED:
             return NAMED[source]()

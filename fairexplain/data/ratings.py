@@ -8,6 +8,7 @@ __all__ = ['Ratings', 'read_ratings', 'align', 'in_both', 'k_core', 'split', 'fo
 # %% ../../nbs/data/06_ratings.ipynb #fca875cc
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -58,10 +59,19 @@ class Ratings:
         return np.bincount(self.rows(by), minlength=len(self.ids(by)))
 
     def matrix(self, values: Array | None = None) -> sparse.csr_array:
-        "The sparse users × items matrix."
-        starts = np.concatenate([[0], self.counts("user").cumsum()]).astype(np.int32)
+        "The sparse users × items matrix of the ratings, or of `values`, which has one entry for each of them."
+        values = self.value if values is None else values
         shape = len(self.users), len(self.items)
-        return sparse.csr_array((self.value if values is None else values, self.item, starts), shape=shape)
+        if not self.in_order:
+            return sparse.csr_array((values, (self.user, self.item)), shape=shape)
+        starts = np.concatenate([[0], self.counts("user").cumsum()]).astype(np.int32)
+        return sparse.csr_array((values, self.item, starts), shape=shape)
+
+    @cached_property
+    def in_order(self) -> bool:
+        "Whether the rows are sorted by user and then item, with no pair twice. Indexing by a permutation undoes that."
+        pair = self.user.astype(np.int64) * len(self.items) + self.item
+        return bool((pair[1:] > pair[:-1]).all())
 
     def frame(self) -> pd.DataFrame:
         "The ratings under the user's own ids."
@@ -80,9 +90,9 @@ class Ratings:
 
     def tidy(self) -> Self:
         "Sorted, keeping of a repeated pair the latest by time, or else the last."
-        pair = self.user.astype(np.int64) * len(self.items) + self.item
-        if (pair[1:] > pair[:-1]).all():
+        if self.in_order:
             return self
+        pair = self.user.astype(np.int64) * len(self.items) + self.item
         bits = len(self).bit_length()
         packable = len(self.users) * len(self.items) < 2 ** (63 - bits)  # sorting values is 5 times faster
         order = (
@@ -110,7 +120,7 @@ def _times(table: Table, column: str) -> Array | None:
 def read_ratings(source: Source | Ratings, reading: Reading = USUAL) -> Ratings:
     "Ratings from a file or a data frame."
     if isinstance(source, Ratings):
-        return source
+        return source.tidy()
     table = read_table(source, "ratings", reading)
     user_column, item_column = table.require("user", 1), table.require("item", 2)
     rated, timed = table.column("rating", 3), table.column("time", 4)

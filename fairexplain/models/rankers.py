@@ -39,7 +39,9 @@ def _top_rows(scores: Callable[[int, int], Array], skip: sparse.csr_array, n: in
 
     def fill(first: int) -> None:
         last = min(first + step, rows)
-        block, edges = scores(first, last), skip.indptr[first : last + 1]
+        block = scores(first, last)
+        block = np.array(block, np.result_type(block, np.float32))  # a copy: the original may be the caller's own
+        edges = skip.indptr[first : last + 1]
         block[np.repeat(np.arange(last - first), np.diff(edges)), skip.indices[edges[0] : edges[-1]]] = -np.inf
         real, entries = np.arange(n) < lengths[first:last, None], slice(starts[first], starts[last])
         columns[entries], values[entries] = (part[real] for part in _best(block, n))

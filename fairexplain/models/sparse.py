@@ -41,6 +41,8 @@ class Pattern:
     "The rated pairs, repeated for `copies` models, with `target` in the model's units."
 
     def __init__(self, ratings: Ratings, target: Tensor, copies: int = 1) -> None:
+        if not ratings.in_order:
+            raise ValueError("These ratings are out of order. Pass ratings.tidy().")
         self.ratings, self.target, self.copies = ratings, target, copies
         n, m, size = len(ratings.users), len(ratings.items), len(ratings)
         by_item = ratings.matrix(np.arange(size, dtype=np.int32)).tocsc()

@@ -44,6 +44,7 @@ class SVDpp:
         device: str = "cpu",
     ) -> None:
         require_variation(ratings)
+        ratings = ratings.tidy()
         n, m, width = len(ratings.users), len(ratings.items), -(-(factors + 2) // 8) * 8
         require_memory(60 * len(ratings) + 16 * (n + m) * width**2, "Training the model")
         self.ratings, self.mean = ratings, float(ratings.value.mean())
@@ -79,6 +80,9 @@ class SVDpp:
 
     def predict(self, ratings: Ratings) -> Array:
         "$\\hat r_{ui}$ for the pairs in `ratings`."
+        if not ratings.in_order:
+            order = np.lexsort((ratings.item, ratings.user))
+            return self.predict(ratings[order])[order.argsort()]
         return self.mean + self.scale * self.observe(ratings).dots(*self.vectors())[0].double().cpu().numpy()
 
     def having(self, weights: Sequence[Tensor]) -> Self:
