@@ -17,19 +17,21 @@ from fairexplain.metrics.accuracy import list_accuracy, rmse
 from fairexplain.models.adam import adam_steps, stop_early
 from fairexplain.models.imputers import IMPUTERS, train_imputer
 from fairexplain.models.rankers import item_knn
-from fairexplain.models.solver import solve, train
+from fairexplain.models.solver import Ridge, solve, train
+from fairexplain.models.spectral_imputer import spectral_imputer
+from fairexplain.models.tuning import default_model
 
 four_cases = pytest.mark.parametrize(("by", "fairness"), [(b, f) for b in ("user", "item") for f in ("user", "item")])
 
 
 @pytest.fixture(scope="module")
 def model(small):
-    return train(small.ratings, ridge=(9, 5, 20))
+    return train(small.ratings, Ridge(9, 5, 20))
 
 
 @pytest.fixture(scope="module")
 def imputer(small):
-    return train_imputer(small.ratings)
+    return spectral_imputer(small.ratings)
 
 
 def double(model):
@@ -99,7 +101,7 @@ def test_ndcg_and_precision_equal_scikit_learns(small):
 @four_cases
 @pytest.mark.parametrize("implicit", [True, False])
 def test_acfr_equals_the_plain_loop(small, imputer, by, fairness, implicit):
-    model = double(train(small.ratings, implicit=implicit, ridge=(6, 5, 20), tolerance=1e-3))
+    model = double(train(small.ratings, Ridge(6, 5, 20), implicit=implicit, tolerance=1e-3))
     change, entities = Intervention(small.ratings, by, imputer), np.array([0, 17, 42])
     fast, plain = (
         acfr(model, change, fairness, entities),
@@ -174,7 +176,7 @@ def test_own_fairness_function(small, method):
 
 
 def test_own_model_is_explained_and_left_alone(model):
-    dense = DenseSVDpp(train(fx.synthetic(12, 10, 70).ratings))
+    dense = DenseSVDpp(default_model(fx.synthetic(12, 10, 70).ratings))
     before = dense.matrix().detach()
     scores = fx.explain(fx.synthetic(12, 10, 70), model=dense).scores
     assert len(scores) == len(before) and (scores.validity > 0).all() and torch.equal(dense.matrix(), before)
@@ -203,4 +205,4 @@ def test_cuda_agrees_with_the_cpu(small, method):
 @pytest.mark.real
 def test_movielens_accuracy():
     known, held = split(fx.load("ml-100k").ratings)
-    assert rmse(train(known).predict(held), held) <= 0.92
+    assert rmse(default_model(known).predict(held), held) <= 0.92

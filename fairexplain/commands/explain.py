@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from .inputs import Data, Levels, Recs, gather
-from ..data.errors import InputError, at_least, one_of, shown
+from ..data.errors import InputError, at_least, noting_short_stops, one_of, refuse_unused, shown
 from ..data.groups import Groups, read_profiles, title_column
 from ..data.ids import Ids
 from ..data.named import load
@@ -48,9 +48,20 @@ class Explanation:
         "Each entity's title where it is known, and otherwise its id."
         return self.scores.get("name", self.scores.id).astype("str").fillna(self.scores.id.astype("str"))
 
+    def _extremes(self) -> str:
+        "The ends of the ranking. Scores of zero, and scores that everyone shares, single out nobody."
+        score = self.scores.score
+        if score.max() == score.min():
+            return f"Every score is {score.max():g}, so none stands out."
+        highest = self.names[(score > score.min()) & (score != 0)].head(3)
+        lowest = self.names[(score < score.max()) & (score != 0)].drop(highest.index, errors="ignore").tail(3)[::-1]
+        if score.max() == 0:
+            return f"No score is above 0. Lowest: {listed(self.names[score < 0].tail(3)[::-1])}."
+        return f"Highest: {listed(highest)}." + (f" Lowest: {listed(lowest)}." if len(lowest) else "")
+
     def findings(self) -> list[str]:
         "The result in words."
-        lines = [self.about, f"Highest: {listed(self.names.head(3))}. Lowest: {listed(self.names.tail(3)[::-1])}."]
+        lines = [self.about, self._extremes()]
         if estimates := self.scores.get("estimate", pd.Series()).sum():
             lines.append(
                 f"{estimates:,} of {len(self.scores):,} scores are closed-form estimates; both ends were refitted."
@@ -80,6 +91,7 @@ def profiles_of(data: Dataset, by: str, ids: Ids) -> pd.DataFrame:
 
 def ranked(scores: pd.DataFrame, data: Dataset, by: str, ids: Ids) -> pd.DataFrame:
     "Scores by row number as a table of ids, best first, with titles where they are known."
+    scores = scores.assign(score=scores.score.mask(scores.score.abs() < 1e-9 * scores.score.abs().max(), 0))  # rounding
     result = scores.assign(id=ids.labels[scores.index])[["id", *scores]]
     if title := title_column(profiles := profiles_of(data, by, ids)):
         result["name"] = profiles[title]
@@ -105,19 +117,22 @@ def _model_scores(
     from fairexplain.explainers.retraining import retrained_fall
     from fairexplain.models.adam import train_as_paper
     from fairexplain.models.imputers import train_imputer
-    from fairexplain.models.solver import train
+    from fairexplain.models.spectral_imputer import Imputer, spectral_imputer
+    from fairexplain.models.tuning import default_model
 
     client, paper, count = run.pop("client"), own == "paper", len(ratings.ids(by))
-    fit, validation = split(ratings, 0.1, run["seed"])
-    imputer = train_imputer(fit, validation, rate=1e-3 if paper else 3e-3, **run) if add else None
+    fit, validation = split(ratings, 0.1, run["seed"]) if paper else (ratings, ratings)
+    imputer: Imputer | None = None
+    if add:
+        imputer = train_imputer(fit, validation, rate=1e-3, **run) if paper else spectral_imputer(ratings)
     if not isinstance(own, str):
         return plain_acfr(own, Intervention(ratings, by, imputer), fairness, np.arange(count))
-    model = train_as_paper(fit, validation, **run) if paper else train(ratings, **run)
+    model = train_as_paper(fit, validation, **run) if paper else default_model(ratings, run["device"])
     change = Intervention(model.ratings, by, imputer)
     if method == "acfr":
         scores = acfr(model, change, fairness, client=client)
     elif entity is None:
-        (scores,) = refit(Influence(model, fairness), change, client=client)
+        (scores,) = refit(Influence(model, fairness), change, client=client, seed=run["seed"])
     else:
         scores = refit_ratings(Influence(model, fairness), change, entity)
     if verify:
@@ -154,12 +169,31 @@ def explain(
     one_of("by", by, ["user", "item"])
     at_least("verify", verify, 0)
     at_least("seed", seed, 0)
+    one_of("intervention", intervention or "add", ["add", "erase"])
     reading = Reading(encoding, columns)
+    for_models = {
+        "method": method is not None,
+        "intervention add": intervention == "add",
+        "verify": verify != 0,
+        "entity": entity is not None,
+        "model": model != "default",
+        "device": str(device) != "cpu",
+        "scheduler": scheduler is not None,
+    }
+    for_providers = {
+        "recs": recs is not None,
+        "groups": groups is not None,
+        "levels": levels is not None,
+        "k": k != 10,
+        "targets": not isinstance(targets, str) or targets != "ratings",
+        "counting": counting != "split",
+        "attention": attention != "visibility",
+        "item_column": item_column is not None,
+    }
     if fairness == "provider":
-        if recs is None or method or verify or entity is not None or intervention == "add":
-            raise InputError(
-                "--fairness provider needs --recs, and erases exactly: drop --method, --verify, --entity and add."
-            )
+        refuse_unused(for_models, "provider fairness erases exactly, with no model")
+        if recs is None:
+            raise InputError("Provider fairness explains your recommender's lists. Pass them as --recs FILE.")
         inputs = gather(recs, ratings, groups, levels, k, item_column, targets, counting, reading)
         lists = inputs.candidates
         scores = ranked(
@@ -173,7 +207,6 @@ def explain(
 
     method, intervention = method or ("refit" if model == "default" else "acfr"), intervention or "add"
     one_of("method", method, ["refit", "acfr"])
-    one_of("intervention", intervention, ["add", "erase"])
     if not callable(fairness):
         one_of("fairness", fairness, ["user", "item", "provider"])
     if not hasattr(model, "parameters"):
@@ -182,10 +215,9 @@ def explain(
         raise InputError("refit and --verify retrain to convergence, which only the default model allows.")
     if entity is not None and (method != "refit" or verify):
         raise InputError("--entity works with refit, and without --verify.")
-    if recs is not None or groups is not None:
-        raise InputError(
-            "--recs and --groups are for --fairness provider. The other measures explain a model of the ratings."
-        )
+    refuse_unused(for_providers, "only provider fairness is about lists and groups")
+    if hasattr(model, "parameters"):
+        refuse_unused({name: for_models[name] for name in ("device", "scheduler")}, "your model runs where it is")
     data, row, scored = load(ratings, reading), None, by
     if entity is not None:
         row, scored = (
@@ -197,7 +229,7 @@ def explain(
                 f"{data.ratings.name} has no {by} {shown(entity)}. Its ids look like "
                 f"{shown(data.ratings.ids(by).labels[0])}."
             )
-    with cluster(scheduler) as client:
+    with cluster(scheduler) as client, noting_short_stops() as short_stops:
         run = {"seed": seed, "device": device, "client": client}
         scores = _model_scores(data.ratings, by, fairness, method, intervention == "add", verify, row, model, **run)
     whose = "your model" if hasattr(model, "parameters") else "an SVD++ model of these ratings"
@@ -208,5 +240,7 @@ def explain(
         f"from {'adding' if intervention == 'add' else 'erasing'} {what}."
     )
     return Explanation(
-        ranked(scores, data, scored, data.ratings.ids(scored)).reset_index(drop=True), about, data.ratings.notes
+        ranked(scores, data, scored, data.ratings.ids(scored)).reset_index(drop=True),
+        about,
+        (*data.ratings.notes, *short_stops),
     )

@@ -115,7 +115,7 @@ def explain_side(
     if influence is None:
         tables = [acfr(model, change, measure, client=client) for measure in MEASURES]
     else:
-        tables = [t.drop(columns="direct") for t in refit(influence, change, client=client)]
+        tables = [t.drop(columns="direct") for t in refit(influence, change, client=client, seed=seed)]
         for measure, scores in zip(MEASURES, tables):
             ends = np.union1d(scores.score.nlargest(5).index, scores.score.nsmallest(3).index)
             scores["acfr"] = acfr(model, change, measure, ends).score

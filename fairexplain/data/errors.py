@@ -4,10 +4,14 @@
 
 # %% auto #0
 __all__ = ['MAX_FIELD', 'MAX_GROUPS', 'MAX_PRICED', 'MAX_UNPACKING', 'InputError', 'require_memory', 'shown', 'one_of',
-           'at_least']
+           'at_least', 'refuse_unused', 'StoppedShort', 'noting_short_stops']
 
 # %% ../../nbs/data/01_errors.ipynb #27701379
-from collections.abc import Collection
+import warnings
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from numbers import Integral
+from typing import Any
 
 # %% ../../nbs/data/01_errors.ipynb #9c962b99
 class InputError(ValueError):
@@ -48,7 +52,35 @@ def one_of(option: str, value: object, choices: Collection[str]) -> None:
         raise InputError(f"{option} is {shown(value)}. Use one of: {', '.join(choices)}.")
 
 
-def at_least(option: str, value: float, least: float) -> None:
-    "Refuse a number below an option's range."
-    if not least <= value < float("inf"):
-        raise InputError(f"{option} is {value}. Use a number of {least} or more.")
+def at_least(option: str, value: int, least: int) -> None:
+    "Refuse a count that is not a whole number, or is below an option's range."
+    if not isinstance(value, Integral) or value < least:
+        raise InputError(f"{option} is {value}. Use a whole number of {least} or more.")
+
+
+def refuse_unused(given: Mapping[str, bool], reason: str) -> None:
+    "Refuse options that were given and would have no effect. `given` says of each option whether it was."
+    if unused := [option for option, is_given in given.items() if is_given]:
+        raise InputError(f"{', '.join(unused)} would have no effect, since {reason}. Leave that out.")
+
+# %% ../../nbs/data/01_errors.ipynb #8279187b
+class StoppedShort(UserWarning):
+    "A solver ran out of steps before it met its tolerance."
+
+
+@contextmanager
+def noting_short_stops() -> Iterator[list[str]]:
+    "A list that receives the message of every `StoppedShort` in the block, once each. Other warnings pass."
+    notes: list[str] = []
+    with warnings.catch_warnings():
+        show = warnings.showwarning
+
+        def note_or_show(message: Warning | str, *details: Any, **options: Any) -> None:
+            if not isinstance(message, StoppedShort):
+                show(message, *details, **options)
+            elif str(message) not in notes:
+                notes.append(str(message))
+
+        warnings.simplefilter("always", StoppedShort)
+        warnings.showwarning = note_or_show
+        yield notes

@@ -56,7 +56,7 @@ def _catalogue(rng: np.random.Generator, items: int) -> pd.DataFrame:
 # %% ../../nbs/data/09_synthetic.ipynb #335a9b54
 def synthetic(users: int = 600, items: int = 400, ratings: int = 24_000, seed: int = 0) -> Dataset:
     "A made-up catalogue of any size. A catalogue too dense to hold `ratings` gets fewer."
-    at_least("The smallest of users, items and ratings", min(users, items, ratings), 1)
+    at_least("The smallest of users, items and ratings", int(min(users, items, ratings)), 1)
     require_memory(100 * ratings, "This synthetic catalogue")
     rng = np.random.default_rng(seed)
     films = _catalogue(rng, items)

@@ -19,8 +19,8 @@ from torch import Tensor
 from ..data.ids import Array
 from ..data.ratings import Ratings
 from ..data.running import Workers, progress
-from ..models.imputers import Imputer
 from ..models.sparse import Pattern, Rows
+from ..models.spectral_imputer import Imputer
 from ..models.svdpp import SVDpp
 
 # %% ../../nbs/explainers/02_interventions.ipynb #05332fef

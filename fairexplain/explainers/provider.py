@@ -38,7 +38,7 @@ def provider_scores(
         providers.disparity(load + (changes[i : i + step] @ providers.a).toarray())
         for i in range(0, changes.shape[0], step)
     ]
-    falls = providers.disparity(load) - np.concatenate(after)
+    falls = (providers.disparity(load) - np.concatenate(after)).round(12) + 0  # what rounding leaves of 0 is 0
     return pd.DataFrame(
         {"score": falls.sum(1)} | {f"{level} disparity": fall for level, fall in zip(providers.levels, falls.T)}
     )

@@ -59,9 +59,11 @@ def _entities(
     return refit_rows(influence, pattern, rows, change.keep(pattern, batch), steps)
 
 
-def _enough_steps(model: SVDpp, score: Callable[..., Tensor], count: int, most: float) -> int:
+def _enough_steps(model: SVDpp, score: Callable[..., Tensor], estimates: Array, most: float) -> int:
     "The fewest steps, up to `most`, at which a pilot's scores are within a tenth of their spread of the final ones."
-    steps, drawn = [4, 8, 16, 32], np.random.default_rng(0).permutation(count)[:16]
+    steps = [4, 8, 16, 32]
+    spread_out = ((np.arange(16) + 0.5) / 16 * len(estimates)).astype(int)
+    drawn = np.argsort(estimates)[np.unique(spread_out)]
     pilot = in_batches(model, partial(score, steps=steps), drawn, "Piloting")
     close = ((pilot - pilot[..., -1:]).std(0) <= 0.1 * pilot[..., -1:].std(0)).all(0)
     return next(s for s, enough in zip(steps, close) if enough or 2 * s > most or s == steps[-1])
@@ -81,7 +83,10 @@ def _sharpen(
     if room < 1:
         count, order = max(20, int(budget / 3 / model.size)) // scores.shape[1], np.argsort(-scores, axis=0)
         chosen = np.unique([*order[: count - count // 3].flat, *order[::-1][: count // 3].flat])
-    steps = steps or (4 if room < 1 else _enough_steps(model, score, len(scores), 8 * room))
+    if steps is None and room < 1:
+        steps = 4
+    elif steps is None:
+        steps = 32 if room > 100 else _enough_steps(model, score, scores[:, 0], 8 * room)
     refitted = influence.unit * in_batches(model, partial(score, steps=[steps]), chosen, "Refitting", client)[..., 0]
     for column, exact in zip(scores.T, refitted.T):
         for side in (column > 0, column < 0):
@@ -98,9 +103,11 @@ def refit(
     budget: float = 4e8,  # entities × the model's size, up to which everyone is refitted
     steps: int | None = None,  # by default as many as are needed
     client: Any = None,
+    seed: int = 0,  # of the sample that the screen uses on very large data
 ) -> list[pd.DataFrame]:
     "Every entity's score, under each of the measures."
-    return _sharpen(influence, screen(influence, change), partial(_entities, influence, change), budget, steps, client)
+    estimates = screen(influence, change, seed=seed)
+    return _sharpen(influence, estimates, partial(_entities, influence, change), budget, steps, client)
 
 # %% ../../nbs/explainers/07_refit.ipynb #a4fefdf4
 def _singles(

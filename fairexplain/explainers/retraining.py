@@ -21,7 +21,7 @@ from .interventions import Intervention
 from .measures import Fairness, Measure
 from ..metrics.accuracy import rmse
 from ..metrics.unfairness import user_unfairness
-from ..models.solver import solve
+from ..models.solver import descend, solve
 from ..models.svdpp import SVDpp
 
 CONVERGED = 1e-10  # the gain in loss, for each rating, below which a step no longer counts
@@ -75,7 +75,8 @@ def carry_over(
     chance = [("random", rng.choice(change.matrix.shape[0], size, replace=False)) for _ in range(draws)]
     runs, steps = [("control", np.arange(0)), *picks.items(), *chance], 40 if model.size < 5e6 else 12
     rows = [
-        held_out(solve(model, changed_ratings(change, e), 1e-8, steps), test) for _, e in progress(runs, "Retraining")
+        held_out(descend(model, changed_ratings(change, e), 1e-8, steps)[0], test)
+        for _, e in progress(runs, "Retraining")
     ]
     results = pd.DataFrame(rows, [name for name, _ in runs])
     return results.iloc[1:] - results.iloc[0]

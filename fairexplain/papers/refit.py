@@ -24,16 +24,15 @@ from ..explainers.refit import refit
 from ..explainers.retraining import carry_over, held_out, retrained_fall, retrained_falls, unfairness
 from ..explainers.screen import screen
 from ..metrics.unfairness import psi_user
-from ..models.imputers import Imputer, train_imputer
-from ..models.solver import train
+from ..models.solver import Ridge, train
+from ..models.spectral_imputer import Imputer, spectral_imputer
 from ..models.svdpp import SVDpp
+from ..models.tuning import default_model
 from .trials import Setup
 
 # %% ../../nbs/papers/06_refit.ipynb #18deb853
 def _models(ratings: Ratings, setup: Setup) -> tuple[SVDpp, Imputer]:
-    return train(ratings, seed=setup.seed, device=setup.device), train_imputer(
-        ratings, seed=setup.seed, device=setup.device
-    )
+    return default_model(ratings, setup.device), spectral_imputer(ratings)
 
 
 def _top(scores: Any, setup: Setup) -> Array:
@@ -118,7 +117,7 @@ def carrying_over(data: Dataset, setup: Setup, fold: int) -> pd.DataFrame:
     model, imputer = _models(known, setup)
     direct, start, parts = Influence(model, "user", _on(None, prior=10)), held_out(model, test), []
     inner = [
-        Influence(train(a, seed=setup.seed, device=setup.device), _on(b), _on(b, net=True))
+        Influence(train(a, Ridge(*model.ridge), device=setup.device), _on(b), _on(b, net=True))
         for a, b in folds(known, 5, setup.seed)
     ]
     for by in MEASURES:

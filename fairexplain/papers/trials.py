@@ -28,8 +28,8 @@ from ..metrics.accuracy import list_accuracy
 from ..models.adam import adam_steps, train_as_paper
 from ..models.imputers import train_imputer
 from ..models.rankers import top_n
-from ..models.solver import train
 from ..models.svdpp import SVDpp
+from ..models.tuning import default_model
 
 # %% ../../nbs/papers/03_trials.ipynb #a18457bc
 PROTOCOLS, METRICS = ("paper", "retrain"), ["precision", "ndcg", "rmse", "user", "item"]
@@ -77,11 +77,11 @@ class Trial:
     @cached_property
     def refits(self) -> dict[tuple[str, str], Array]:
         "Refit's scores, which explain the default model of the same ratings."
-        influence = Influence(train(self.train, seed=self.setup.seed, device=self.setup.device), *MEASURES)
+        influence = Influence(default_model(self.train, self.setup.device), *MEASURES)
         return {
             (by, m): s.score.to_numpy()
             for by in MEASURES
-            for m, s in zip(MEASURES, refit(influence, self.adding(by), 1e8, steps=4))
+            for m, s in zip(MEASURES, refit(influence, self.adding(by), 1e8, steps=4, seed=self.setup.seed))
         }
 
     def act(self, change: Intervention, entities: Array, protocol: str, fairness: Fairness = "user") -> SVDpp:
