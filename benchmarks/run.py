@@ -13,9 +13,9 @@ if __name__ == "__main__":
             print(json.dumps(list(getattr(import_module(module), name)(Path(folder)))))
     else:
         from fairexplain.commands.reproduce import write_index
-        from fairexplain.data.output import staged
+        from fairexplain.data.staging import all_or_nothing
         from fairexplain.report.notebooks import run_notebook
 
-        with staged("reports") as scratch:
-            run_notebook("benchmarks", {}, scratch, "benchmarks")
+        with all_or_nothing() as stage:
+            run_notebook("benchmarks", {}, stage.folder("reports"), "benchmarks")
         write_index(Path("reports"))

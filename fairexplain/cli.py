@@ -11,15 +11,15 @@ import signal
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
 import fairexplain as fx
-from .data.errors import InputError, shown
-from .data.output import protect, table_format, write_table
+from .data.errors import InputError, refusing_when_out_of_memory, shown
+from .data.output import table_format, write_table
+from .data.staging import all_or_nothing, protect
 
 app = typer.Typer(
     help="How unfair a recommender is, which users and items drive that, and the cheapest fix.",
@@ -29,7 +29,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-_DATA = "a ratings file, or one of ml-100k, ml-1m, ml-25m, beauty, toys, movies, songs, ambar, synthetic"
+_DATA = "a ratings file, or one of ml-100k, ml-1m, ml-25m, beauty, toys, movies, songs, ambar, steam, synthetic"
 _Recs = Annotated[str, Argument(help="Candidates or lists: user, item, and a score or rank.")]
 _Ratings = Annotated[str, Option(help=f"Training ratings: {_DATA}.", metavar="FILE")]
 _Groups = Annotated[str | None, Option(help="A table of each item's provider groups.", metavar="FILE")]
@@ -57,12 +57,10 @@ def _reporting() -> Iterator[None]:
     with suppress(ValueError):  # only the main thread may handle signals
         signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        yield
-    except (InputError, MemoryError) as error:
-        reason = (
-            error if isinstance(error, InputError) else "Out of memory. Use a sample of the users, or a larger machine."
-        )
-        _print([f"Error: {reason}"], err=True)
+        with refusing_when_out_of_memory():
+            yield
+    except InputError as error:
+        _print([f"Error: {error}"], err=True)
         raise typer.Exit(2) from None
 
 
@@ -79,8 +77,6 @@ def _call(name: str, options: dict[str, Any], *outputs: str) -> Any:
     protect(files, [options.get(n) for n in ("ratings", "recs", "groups", "test", "targets")])
     if files:
         table_format(files[0])
-    if len({Path(file).resolve() for file in files if file}) < len(list(filter(None, files))):
-        raise InputError("Two outputs have the same name. Give each its own.")
     if columns := options.get("columns"):
         if not all("=" in pair for pair in columns.split(",")):
             raise InputError(f"--columns is {shown(columns)}. Write it like user=cust,item=code.")
@@ -182,9 +178,10 @@ def rerank(
     "Re-rank candidates so that every provider group gets its share."
     with _reporting():
         result = _call("rerank", dict(locals()), "out", "policy")
-        if policy:
-            result.policy.save(policy)
-        write_table(result.lists, out)
+        with all_or_nothing() as stage:
+            write_table(result.lists, stage.file(out))
+            if policy:
+                result.policy.save(stage.file(policy))
         _print([*result.findings(), f"Wrote {out}"])
 
 # %% ../nbs/cli.ipynb #447ad0e6

@@ -7,6 +7,7 @@ __all__ = ['TABLES', 'FILES', 'Audit', 'audit']
 
 # %% ../../nbs/commands/06_audit.ipynb #3c278dcd
 import json
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from os import PathLike
@@ -17,9 +18,9 @@ from .inputs import Data, Levels, Recs
 from .rerank import check_reranking
 from ..data.errors import InputError, at_least, one_of
 from ..data.groups import Groups
-from ..data.output import protect, staged
 from ..data.ratings import Ratings
 from ..data.running import address_of
+from ..data.staging import all_or_nothing, protect
 from ..data.tables import Source
 from ..report.notebooks import run_notebook
 from ..report.page import bullets, say
@@ -91,16 +92,18 @@ def audit(
     if test is not None and split == "time":
         raise InputError("--test and --split time both choose the test ratings. Use one of them.")
     parameters["scheduler"] = address_of(scheduler)
-    folder = Path(out).expanduser()
+    parameters["device"] = str(device)
+    folder = Path(os.path.normpath(Path(out).expanduser()))
     protect([folder / name for name in FILES], [ratings, groups, recs, test, users, items, targets])
     earlier = _earlier_files(folder)
-    with staged(folder) as scratch:
+    with all_or_nothing() as stage:
+        scratch = stage.folder(folder)
         run_notebook("audit", parameters, scratch, "report")
         written = {file.name for file in scratch.iterdir()}
         if foreign := sorted(name for name in written - earlier if (folder / name).exists()):
             raise InputError(
                 f"{folder / foreign[0]} is not from an audit, and would be overwritten. Choose another --out."
             )
-    for name in earlier - written:
-        (folder / name).unlink(missing_ok=True)
+        for name in earlier - written:
+            stage.remove(folder / name)
     return Audit(folder, json.loads((folder / "summary.json").read_bytes()))

@@ -16,8 +16,9 @@ from pathlib import Path
 from typing import Any
 
 from ..data.errors import InputError, at_least, one_of
-from ..data.output import staged, write_text
+from ..data.output import write_text
 from ..data.running import address_of, in_threads
+from ..data.staging import all_or_nothing
 from ..report.notebooks import bundled, run_notebook
 
 PAPERS = {"configre": "CONFIGRE", "acfr": "ACFR", "refit": "Refit (ours)"}
@@ -108,9 +109,10 @@ def reproduce(
         shared = {"name": name, "cache": folder / ".cache", "scheduler": address_of(scheduler)} | (
             {} if seed is None else {"seed": seed}
         )
-        with staged(folder / paper) as scratch:
+        with all_or_nothing() as stage:
+            scratch = stage.folder(folder / paper)
             run_notebook(
-                paper, parameters | shared | ({} if paper == "configre" else {"device": device}), scratch, name
+                paper, parameters | shared | ({} if paper == "configre" else {"device": str(device)}), scratch, name
             )
         write_index(folder)
         return folder / paper / f"{name}.html"
