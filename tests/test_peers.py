@@ -19,11 +19,11 @@ PYTHON = Path(os.environ.get("FAIREXPLAIN_PEERS", ROOT / ".venv-peers/bin/python
 pytestmark = pytest.mark.skipif(not PYTHON.exists(), reason="needs the peers' environment")
 
 BEST_FOR_USER_7 = {  # as each library itself says
-    "cornac": "model.recommend(7, k=5, remove_seen=True, train_set=model.train_set)",
-    "implicit": "items[model.recommend(users.get_loc(7), matrix[users.get_loc(7)], N=5)[0]]",
-    "surprise": "sorted(set(train.item) - set(train.item[train.user == 7]),"
-    " key=lambda item: -model.predict(7, item, clip=False).est)[:5]",
-    "lenskit": "__import__('lenskit').recommend(pipeline, 7, n=5).ids()",
+    "cornac": "model.recommend('007', k=5, remove_seen=True, train_set=model.train_set)",
+    "implicit": "items[model.recommend(users.get_loc('007'), matrix[users.get_loc('007')], N=5)[0]]",
+    "surprise": "sorted(set(train.item) - set(train.item[train.user == '007']),"
+    " key=lambda item: -model.predict('007', item, clip=False).est)[:5]",
+    "lenskit": "__import__('lenskit').recommend(pipeline, '007', n=5).ids()",
 }
 
 
@@ -31,13 +31,15 @@ BEST_FOR_USER_7 = {  # as each library itself says
 def test_recipe(library, small, tmp_path):
     cells = nbformat.read(ROOT / "nbs/guide/06_recipes.ipynb", 4).cells
     (recipe,) = (cell.source for cell in cells if cell.cell_type == "code" and f" {library}" in cell.source)
-    small.ratings.frame().to_csv(tmp_path / "train.csv", index=False)
-    code = f"{recipe}\nprint([int(item) for item in {BEST_FOR_USER_7[library]}])"
+    train, groups = small.ratings.frame(), small.items.assign(item=small.items.item.map("{:03}".format))
+    train = train.assign(user=train.user.map("{:03}".format), item=train.item.map("{:03}".format))
+    train.to_csv(tmp_path / "train.csv", index=False)
+    code = f"{recipe}\nprint(__import__('json').dumps(list({BEST_FOR_USER_7[library]})))"
     expected = json.loads(subprocess.check_output([PYTHON, "-c", code], cwd=tmp_path).splitlines()[-1])
     lists = read_candidates(tmp_path / "recs.parquet")
-    assert lists.top(5).frame().query("user == 7").item.tolist() == expected
-    assert not lists.within(small.ratings).any()
-    assert fx.rerank(lists, small).after.disparity["continent"] < 0.01
+    assert lists.top(5).frame().query("user == '007'").item.tolist() == expected
+    assert not lists.within(fx.load(train).ratings).any()
+    assert fx.rerank(lists, train, groups).after.disparity["continent"] < 0.01
 
 
 def test_ndcg_and_precision_equal_trec_evals(small, tmp_path):

@@ -205,6 +205,57 @@ def test_candidate_forms(form, save):
     assert lists.score[0] > lists.score[1]
 
 
+@pytest.mark.parametrize("masks", [[-np.inf], [-3.4e38], [-1e30], [-1e10], [-1e9, -1e30], [-9999]])
+def test_every_kind_of_mask_is_dropped(masks):
+    scores = np.random.default_rng(0).random(12)
+    scores[::2] += np.resize(masks, 6)
+    lists = read_candidates(pd.DataFrame({"user": 1, "item": range(12), "score": scores}))
+    assert set(lists.frame().item) == {1, 3, 5, 7, 9, 11} and "6 masked" in lists.notes[0]
+
+
+def test_a_trec_run_is_ordered_as_trec_eval_orders_it(save):
+    run = save("1 Q0 a 1 0.1 x\n1 Q0 b 2 0.5 x\n1 Q0 c 3 0.9 x\n1 Q0 d 4 0.5 x\n")
+    assert list(read_candidates(run).frame().item) == ["c", "d", "b", "a"]
+
+
+def test_equal_ranks_go_by_score(save):
+    assert list(read_candidates(save("user,item,rank,score\n1,a,1,0.1\n1,b,1,0.9\n")).frame().item) == ["b", "a"]
+
+
+@pytest.mark.parametrize(("first_user", "first_item"), [(0, 0), (1, 0), (0, 1), (1, 1)])
+def test_arrays_need_ids_unless_those_are_their_positions(first_user, first_item):
+    users, items = first_user + np.arange(2), first_item + np.arange(3)
+    given = {
+        "ratings": pd.DataFrame({"user": users[[0, 1, 1]], "item": items}),
+        "groups": pd.DataFrame({"item": items, "country": ["A", "B", "B"]}),
+        "k": 1,
+    }
+    matrix = np.array([[0.9, 0.1, np.nan], [0.8, 0.2, 0.3]])
+    assert fx.measure((users, items, matrix), **given).disparity["country"] == pytest.approx(4 / 3)
+    for bare in (matrix, (np.array([[0, 1], [0, 2]]), np.array([[0.9, 0.1], [0.8, 0.3]]))):
+        if first_user or first_item:
+            with pytest.raises(fx.InputError, match=r"from 0.*\(users, items, scores\)"):
+                fx.measure(bare, **given)
+        else:
+            assert fx.measure(bare, **given).disparity["country"] == pytest.approx(4 / 3)
+
+
+def test_ids_that_lost_their_zeros_are_refused():
+    items = ["0037", "1000", "2000"]
+    given = {
+        "ratings": pd.DataFrame({"user": 1, "item": items}),
+        "groups": pd.DataFrame({"item": items, "country": "A"}),
+    }
+    with pytest.raises(fx.InputError, match="'0037' where .* has '37'"):
+        fx.measure(pd.DataFrame({"user": 1, "item": [37, 1000, 2000]}), **given)
+
+
+def test_limits_in_a_targets_table_are_refused(save, two_countries):
+    targets = save("level,group,share,min,max\ncountry,Italy,0.3,0.2,0.4\n")
+    with pytest.raises(fx.InputError, match="'min' is a limit"):
+        fx.measure(two_countries["ratings"], **two_countries, targets=targets)
+
+
 def test_nested_parquet(tmp_path):
     items = [[{"item_id": 2, "score": 0.9}, {"item_id": 1, "score": 0.5}], [{"item_id": 0, "score": 0.2}]]
     pd.DataFrame({"user_id": [0, 1], "items": items}).to_parquet(tmp_path / "lists.parquet")
@@ -242,7 +293,7 @@ awkward = st.text(st.sampled_from(list("ab7'=+-@\",;|: \t<$é日")), min_size=1,
 
 @reusing_tmp_path
 @given(
-    st.dictionaries(st.tuples(awkward, awkward), st.floats(-1e9, 1e9), min_size=1, max_size=6),
+    st.dictionaries(st.tuples(awkward, awkward), st.floats(-1e8, 1e8), min_size=1, max_size=6),
     st.sampled_from(["csv", "tsv", "parquet", "csv.gz"]),
 )
 def test_what_we_write_reads_back(tmp_path, scores, ending):

@@ -10,10 +10,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
+import pandas as pd
+
 from ..data.candidates import Candidates, read_candidates
-from ..data.errors import InputError, at_least
+from ..data.errors import InputError, at_least, shown
 from ..data.groups import Groups, read_groups
-from ..data.ids import Array, match
+from ..data.ids import Array, Ids, match, refuse_lost_zeros
 from ..data.named import NAMED, load
 from ..data.ratings import Ratings
 from ..data.synthetic import Dataset
@@ -58,6 +60,32 @@ class Inputs:
     notes: tuple[str, ...]
 
 # %% ../../nbs/commands/01_inputs.ipynb #e653b61b
+def _require_ids(candidates: Candidates, ratings: Ratings, groups: Groups) -> None:
+    "Refuse arrays without ids, unless the ids really are the positions 0, 1, 2 and so on."
+
+    def numbered(count: int) -> Ids:
+        return Ids.encode(pd.RangeIndex(count))[0]
+
+    def has_zero(*tables: Ids) -> bool:
+        return any(ids.find(numbered(1))[0] >= 0 for ids in tables)
+
+    if not candidates.array_shape:
+        return
+    users, *items = map(numbered, candidates.array_shape)
+    fits = {
+        "user": has_zero(ratings.users) and (users.find(ratings.users) >= 0).all(),
+        "item": has_zero(ratings.items, groups.items) or not (items or has_zero(candidates.items)),
+    }
+    if items and (items[0].find(ratings.items) < 0).any():
+        fits["item"] = False
+    for by in (by for by in fits if not fits[by]):
+        known = ratings.ids(by).labels
+        raise InputError(
+            f"The candidate arrays number the {by}s from 0, but those of {ratings.name} run from "
+            f"{shown(known[0])} to {shown(known[-1])}. Pass their ids too: (users, items, scores)."
+        )
+
+
 def gather(
     recs: Recs,
     ratings: Data,
@@ -76,6 +104,8 @@ def gather(
         raise InputError(
             "Provider fairness needs each item's groups. Pass --groups FILE and --levels continent,country."
         )
+    _require_ids(candidates, data.ratings, found)
+    refuse_lost_zeros(data.ratings.users, candidates.users, "user", data.ratings.name, candidates.name)
     known = data.ratings.items if len(data.ratings.items) >= len(found.items) else found.items
     match(
         known,

@@ -16,6 +16,7 @@ from scipy import sparse
 
 from .errors import InputError
 from .ids import Array, Ids
+from .masks import unmasked
 from .ratings import Ratings
 from .tables import USUAL, Reading, Source, Table, read_table, role_of
 
@@ -47,6 +48,7 @@ class Candidates:
     given: Array | None = None  # the recommender's own scores, where ranks overrule them
     name: str = "the candidates"
     notes: tuple[str, ...] = ()
+    array_shape: tuple[int, ...] = ()  # users, and items for a matrix, if their ids are only positions in an array
 
     def __len__(self) -> int:
         return len(self.item)
@@ -137,6 +139,13 @@ def _order_within(values: Array, starts: Array) -> Array:
     return np.concatenate([a + np.argsort(-values[a:b], kind="stable") for a, b in zip(starts, starts[1:])])
 
 
+def _places(*keys: Array) -> Array:
+    "A number for each row that orders the rows by the first key, then by the second, and so on."
+    places = np.empty(len(keys[0]))
+    places[np.lexsort(keys[::-1])] = np.arange(len(places))
+    return places
+
+
 def _without_repeats(lists: Candidates) -> Candidates:
     "Keep the best place of an item that a list holds twice."
     pair: Array = lists.user.astype(np.int32 if len(lists.users) * len(lists.items) < 2**31 else np.int64, copy=False)
@@ -150,25 +159,39 @@ def _without_repeats(lists: Candidates) -> Candidates:
 
 
 def _long(source: Any) -> Any:
-    "Arrays as a frame with one row for each candidate: implicit's `(ids, scores)`, or a users × items matrix."
+    "Arrays as a frame: a users × items matrix, or `(ids, scores)` or `(users, ids, scores)` with a row for each user."
     if isinstance(source, np.ndarray) and source.ndim == 2:
         return pd.DataFrame(source).rename_axis("user")
-    if isinstance(source, tuple):
-        *users, item, score = (np.atleast_2d(part) for part in source)
-        if item.shape != score.shape or len(users) > 1 or (users and users[0].size != len(item)):
-            raise InputError(
-                "Candidate arrays must be (ids, scores) or (users, ids, scores), with a row for each user."
-            )
-        user = np.repeat(users[0].ravel() if users else np.arange(len(item)), item.shape[1])
-        return pd.DataFrame({"user": user, "item": item.ravel(), "score": score.ravel()})
-    return source
+    if not isinstance(source, tuple):
+        return source
+    *users, item, score = (np.atleast_2d(part) for part in source)
+    if item.shape == (1, score.shape[1]):  # the same items for everyone: the columns of a matrix, whose gaps are NaN
+        item = np.broadcast_to(item, score.shape)
+        score = np.where(np.isnan(score), -np.inf, score)
+    if item.shape != score.shape or len(users) > 1 or (users and users[0].size != len(item)):
+        raise InputError("Candidate arrays must be (ids, scores) or (users, ids, scores), with a row for each user.")
+    user = np.repeat(users[0].ravel() if users else np.arange(len(item)), item.shape[1])
+    return pd.DataFrame({"user": user, "item": item.ravel(), "score": score.ravel()})
+
+
+def _array_shape(source: Any) -> tuple[int, ...]:
+    "The size of each axis whose ids the source does not state."
+    if isinstance(source, np.ndarray):
+        return source.shape
+    if isinstance(source, tuple) and len(source) == 2:
+        return np.atleast_2d(source[0]).shape[:1]
+    return ()
 
 # %% ../../nbs/data/08_candidates.ipynb #c44d6ad6
+def _is_trec(table: Table) -> bool:
+    return not table.headed and table.frame.shape[1] == 6 and str(table.frame.iloc[0, 1]).upper() in ("Q0", "0")
+
+
 def _columns(table: Table) -> tuple[str, str, str | None, str | None]:
     "The user, item, rank and score columns."
     width = table.frame.shape[1]
-    if not table.headed and width == 6 and str(table.frame.iloc[0, 1]).upper() in ("Q0", "0"):
-        return "1", "3", "4", "5"  # a TREC run
+    if _is_trec(table):
+        return "1", "3", None, "5"  # the rank, in column 4, means nothing to trec_eval
     if not table.headed and width > 3 and not {"rank", "score"} & set(table.named):
         table.lacks("header", "Add one, or number the columns: --columns user=1,item=2,rank=3,score=4.")
     user, item, rank = table.require("user", 1), table.require("item", 2), table.column("rank")
@@ -212,15 +235,19 @@ def read_candidates(source: Source | Candidates | Array | tuple[Array, ...], rea
         items = Ids(items.keys.astype(int), items.keys)
     score = table.numbers(scored, padding=True) if scored else None
     merit = -table.numbers(ranked) if ranked else -np.arange(len(user), dtype=float) if score is None else score
+    if score is not None and _is_trec(table):
+        merit = _places(score, items.keys.argsort().argsort()[item])
+    elif score is not None and ranked and ((merit[1:] == merit[:-1]) & (user[1:] == user[:-1])).any():
+        merit = _places(merit, score, -np.arange(len(user)))
     name, notes = table.name, table.notes
     del table
     order: Any = slice(None)
-    real = np.asarray(items.keys != "-1")[item] & (True if score is None else score > -3e38)
+    real = np.asarray(items.keys != "-1")[item] & (True if score is None else unmasked(score))
     if not real.all():
         order = np.flatnonzero(real)
-        notes.append(f"{name}: {len(real) - len(order):,} padding entries (id -1 or score -3.4e38) were dropped.")
+        notes.append(f"{name}: {len(real) - len(order):,} masked or padding entries were dropped.")
     if not real.any():
-        raise InputError(f"{name} holds nothing but padding. Check what the recommender returned.")
+        raise InputError(f"{name} holds nothing but masks and padding. Check what the recommender returned.")
     starts = starts_of(np.bincount(user[order], minlength=len(users)))
     if (np.diff(user[order]) < 0).any():
         order = np.arange(len(user))[order][np.argsort(user[order], kind="stable")]
@@ -233,4 +260,4 @@ def read_candidates(source: Source | Candidates | Array | tuple[Array, ...], rea
     elif ranked and not _falling(lists.score, starts):
         lists = replace(lists, score=lists.score[_order_within(lists.score, starts)], given=lists.score)
         notes.append(f"{name}: ranks and scores disagree, and the ranks give the order.")
-    return _without_repeats(replace(lists, notes=tuple(notes)))
+    return _without_repeats(replace(lists, notes=tuple(notes), array_shape=_array_shape(source)))
