@@ -5,6 +5,7 @@ import hashlib
 import io
 import os
 import signal
+import ssl
 import subprocess
 import sys
 import threading
@@ -135,3 +136,23 @@ def test_songs_come_from_one_file_whose_rows_are_counted(server, monkeypatch):
         fx.load("songs")
     server.body += b"1,b,4,Canada,NA\n"
     assert list(fx.load("songs").groups.levels["continent"].groups) == ["NA", "SA", "unknown"]
+
+
+def test_songs_take_the_columns_that_the_user_names(server, monkeypatch, two_countries):
+    monkeypatch.setattr(named, "DOWNLOADS", {"configre/songs.csv": named.Download(server.url + "songs.csv")})
+    server.body = b"user_id,item_id,song_id,rating,country\n1,0,a,5,Peru\n1,1,b,4,Chile\n"
+    recs = pd.DataFrame({"user": [1], "item": ["a"]})
+    with pytest.raises(fx.InputError, match="could each be the item"):
+        fx.measure(recs, "songs")
+    assert fx.measure(recs, "songs", columns={"item": "song_id"}).disparity == {"country": 1}
+
+
+def test_a_failed_download_gives_its_cause(server, monkeypatch):
+    def expired(*_, **__):
+        cause = ssl.SSLCertVerificationError()
+        cause.verify_message = "certificate has expired"
+        raise OSError("Max retries exceeded") from cause
+
+    monkeypatch.setattr("pooch.retrieve", expired)
+    with pytest.raises(fx.InputError, match="certificate has expired.*by hand.*checksum is 50d2"):
+        fx.load("ml-100k")

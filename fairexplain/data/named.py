@@ -7,6 +7,7 @@ __all__ = ['DOWNLOADS', 'NAMED', 'Download', 'fetch', 'load']
 
 # %% ../../nbs/data/10_named.ipynb #75928c5a
 import os
+import ssl
 import zipfile
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -17,9 +18,9 @@ import pandas as pd
 from .errors import InputError, one_of
 from .groups import read_groups
 from .ids import Array
-from .output import staged
 from .ratings import Ratings, k_core, read_ratings
 from .running import on_terminal
+from .staging import all_or_nothing
 from .synthetic import Dataset, synthetic
 from .tables import USUAL, Reading, Source, read_table
 
@@ -42,8 +43,12 @@ DOWNLOADS = {  # by the path under FAIREXPLAIN_DATA, or the folder that an archi
     "ml-100k": Download(_LENS + "ml-100k.zip", "50d2a982c66986937beb9ffb3aa76efe955bf3d5c6b761f4e3a7cd717c6a3229"),
     "ml-1m": Download(_LENS + "ml-1m.zip", "a6898adb50b9ca05aa231689da44c217cb524e7ebd39d264c56e2832f2c54e20"),
     "ml-25m": Download(_LENS + "ml-25m.zip", "8b21cfb7eb1706b4ec0aac894368d90acf26ebdfb6aced3ebd4ad5bd1eb9c6aa"),
-    "amazon/ratings_Beauty.csv": Download(_SNAP + "ratings_Beauty.csv", rows=2_023_070),
-    "amazon/ratings_Toys_and_Games.csv": Download(_SNAP + "ratings_Toys_and_Games.csv", rows=2_252_771),
+    "amazon/ratings_Beauty.csv": Download(
+        _SNAP + "ratings_Beauty.csv", "17d5232b90444beecfe758ce1446e5300230491f3a88ac802992ca95fc4c150f"
+    ),
+    "amazon/ratings_Toys_and_Games.csv": Download(
+        _SNAP + "ratings_Toys_and_Games.csv", "e28a342ca89a79036a9a840c0385a3a3342a08d3d3450ea3eaf3d544cd65d3af"
+    ),
     "configre/items.csv": Download(
         _CONFIGRE + "Movies/items.csv", "edda82115af44c19366583741b229fd7993db846b241a50b33ecce1d7806ab42"
     ),
@@ -54,21 +59,34 @@ DOWNLOADS = {  # by the path under FAIREXPLAIN_DATA, or the folder that an archi
 }
 
 # %% ../../nbs/data/10_named.ipynb #b7b60595
+def _why_not(error: Exception) -> str:
+    "Why a download failed, in the words of the error at the root of the chain."
+    if not isinstance(error, OSError):
+        return "it arrived damaged, or the publisher has changed it"
+    root: BaseException = error
+    while (deeper := root.__cause__ or root.__context__) is not None:
+        root = deeper
+    if isinstance(root, ssl.SSLCertVerificationError):
+        return f"the publisher's certificate is not valid ({root.verify_message})"
+    return f"the download failed ({root})"
+
+
 def _download(source: Download, name: str, target: Path) -> None:
     import pooch
 
     pooch.get_logger().setLevel("WARNING")
-    with staged(target.parent) as scratch:
+    with all_or_nothing() as stage:
+        scratch = stage.folder(target.parent)
         try:
             file = Path(pooch.retrieve(source.url, source.checksum, "download", scratch, progressbar=on_terminal()))
             with file.open("rb") as lines:
                 if source.rows and sum(1 for _ in lines) < source.rows:
                     raise ValueError("the file is cut off")
         except (OSError, ValueError) as error:
-            reason = "it arrived damaged" if isinstance(error, ValueError) else "the download failed"
+            checksum = f" Its checksum is {source.checksum}." if source.checksum else ""
             raise InputError(
-                f"{name} is needed, and {reason}. Get {source.url}, unpack it if it is an archive, "
-                f"put the file at FOLDER/{name}, and set FAIREXPLAIN_DATA=FOLDER."
+                f"{name} is needed, and {_why_not(error)}. Get {source.url} by hand.{checksum} Unpack it if it is an "
+                f"archive, put the file at FOLDER/{name}, and set FAIREXPLAIN_DATA=FOLDER."
             ) from None
         if source.url.endswith(".zip"):
             with zipfile.ZipFile(file) as archive:
@@ -87,7 +105,10 @@ def fetch(name: str) -> Path:
     import pooch
 
     if not (path := Path(pooch.os_cache("fairexplain"), name)).is_file():
-        _download(DOWNLOADS.get(name) or DOWNLOADS[name.split("/")[0]], name, path)
+        source = DOWNLOADS.get(name) or DOWNLOADS.get(name.split("/")[0])
+        if source is None:
+            raise InputError(f"{name} cannot be downloaded. Put it at FOLDER/{name}, and set FAIREXPLAIN_DATA=FOLDER.")
+        _download(source, name, path)
     return path
 
 # %% ../../nbs/data/10_named.ipynb #903690c5
@@ -130,10 +151,19 @@ def _movies() -> Dataset:
     return replace(data, title="Movies", ratings=ratings, groups=groups, credit=credit)
 
 
-def _songs() -> Dataset:
-    path, credit = fetch("configre/songs.csv"), "DataSongs, by Gómez, Contreras, Salamó and Boratto (2024)."
-    ratings = read_ratings(path)
-    return Dataset("Songs", ratings, read_groups(path, item_header=ratings.item_header), credit=credit)
+def _songs(reading: Reading) -> Dataset:
+    path = fetch("configre/songs.csv")
+    ratings = read_ratings(path, reading)
+    groups = read_groups(path, item_column=ratings.item_header, reading=reading)
+    return Dataset("Songs", ratings, groups, credit="DataSongs, by Gómez, Contreras, Salamó and Boratto (2024).")
+
+
+def _steam() -> Dataset:
+    games = read_table(fetch("steam/games.csv"), "games").frame
+    credit = "Steam reviews (Kang and McAuley, 2018), as prepared by FairDiverse."
+    return Dataset(
+        "Steam", read_ratings(fetch("steam/reviews.csv")), read_groups(games, "publisher"), None, games, credit
+    )
 
 # %% ../../nbs/data/10_named.ipynb #e31d41c0
 def _ambar() -> Dataset:
@@ -149,16 +179,18 @@ def _amazon(category: str) -> Dataset:
     return Dataset(category.replace("_", " "), ratings, credit="Amazon reviews 2014 (He and McAuley, 2016).")
 
 
-NAMED: dict[str, Callable[[], Dataset]] = {
-    "synthetic": synthetic,
-    "ml-100k": _ml_100k,
-    "ml-1m": _ml_1m,
-    "ml-25m": lambda: Dataset("MovieLens 25M", read_ratings(fetch("ml-25m/ratings.csv")), credit=_GROUPLENS),
-    "beauty": lambda: _amazon("Beauty"),
-    "toys": lambda: _amazon("Toys_and_Games"),
-    "movies": _movies,
+# Only Songs takes the user's reading options: the others' columns are known, and the options are for other files.
+NAMED: dict[str, Callable[[Reading], Dataset]] = {
+    "synthetic": lambda _: synthetic(),
+    "ml-100k": lambda _: _ml_100k(),
+    "ml-1m": lambda _: _ml_1m(),
+    "ml-25m": lambda _: Dataset("MovieLens 25M", read_ratings(fetch("ml-25m/ratings.csv")), credit=_GROUPLENS),
+    "beauty": lambda _: _amazon("Beauty"),
+    "toys": lambda _: _amazon("Toys_and_Games"),
+    "movies": lambda _: _movies(),
     "songs": _songs,
-    "ambar": _ambar,
+    "ambar": lambda _: _ambar(),
+    "steam": lambda _: _steam(),
 }
 
 # %% ../../nbs/data/10_named.ipynb #a99a2085
@@ -168,7 +200,7 @@ def load(source: Source | Ratings | Dataset, reading: Reading = USUAL) -> Datase
         return source if source.ratings.in_order else replace(source, ratings=source.ratings.tidy())
     if isinstance(source, str) and not Path(source).is_file():
         if source in NAMED:
-            return NAMED[source]()
+            return NAMED[source](reading)
         if not Path(source).suffix and not Path(source).expanduser().exists():
             one_of("There is no such file, and the data set's name", source, NAMED)
     ratings = read_ratings(source, reading)
