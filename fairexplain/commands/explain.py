@@ -14,7 +14,15 @@ import numpy as np
 import pandas as pd
 
 from .inputs import Data, Levels, Recs, gather
-from ..data.errors import InputError, at_least, noting_short_stops, one_of, refuse_unused, shown
+from fairexplain.data.errors import (
+    InputError,
+    at_least,
+    noting_short_stops,
+    one_of,
+    refuse_unused,
+    refusing_when_out_of_memory,
+    shown,
+)
 from ..data.groups import Groups, read_profiles, title_column
 from ..data.ids import Ids
 from ..data.named import load
@@ -229,8 +237,8 @@ def explain(
                 f"{data.ratings.name} has no {by} {shown(entity)}. Its ids look like "
                 f"{shown(data.ratings.ids(by).labels[0])}."
             )
-    with cluster(scheduler) as client, noting_short_stops() as short_stops:
-        run = {"seed": seed, "device": device, "client": client}
+    with cluster(scheduler) as client, refusing_when_out_of_memory(), noting_short_stops() as short_stops:
+        run = {"seed": seed, "device": str(device), "client": client}
         scores = _model_scores(data.ratings, by, fairness, method, intervention == "add", verify, row, model, **run)
     whose = "your model" if hasattr(model, "parameters") else "an SVD++ model of these ratings"
     what = "that one rating" if entity is not None else f"that {by}'s {'imputed ' * (intervention == 'add')}ratings"

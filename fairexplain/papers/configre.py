@@ -16,6 +16,7 @@ import pandas as pd
 from ..commands.inputs import gather
 from ..commands.measure import measured
 from ..data.candidates import Candidates
+from ..data.errors import InputError
 from ..data.ratings import Ratings, split
 from ..data.synthetic import Dataset
 from ..data.tables import USUAL
@@ -45,7 +46,10 @@ def paper_candidates(ranker: str, train: Ratings, setup: Table1) -> Candidates:
         return item_knn(train, setup.n)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "IProgress not found")  # Cornac asks for a progress widget that we do not use
-        from cornac import data, models
+        try:
+            from cornac import data, models
+        except ImportError:
+            raise InputError("The CONFIGRE paper's recommenders are Cornac's. Run: pip install '.[papers]'") from None
     model = {
         "BPR": partial(models.BPR, k=10, max_iter=10, learning_rate=0.1, lambda_reg=0.01),
         "SVD": partial(models.SVD, k=10, max_iter=10, learning_rate=setup.svd_rate),

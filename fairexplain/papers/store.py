@@ -10,7 +10,6 @@ import inspect
 import sys
 import uuid
 from collections.abc import Callable, Iterable
-from concurrent.futures import as_completed
 from functools import cache, partial
 from importlib.metadata import distributions
 from importlib.resources import files
@@ -24,7 +23,7 @@ import joblib
 import pandas as pd
 
 from ..data.output import write_table
-from ..data.running import cluster, progress
+from ..data.running import as_finished, cluster, progress
 from ..data.synthetic import Dataset
 
 # %% ../../nbs/papers/01_store.ipynb #c90bf61a
@@ -116,8 +115,8 @@ class Store:
         missing = [part for part, path in paths.items() if not path.exists()]
         with cluster(self.scheduler if missing else None) as client:
             if client:
-                running = {client.get_executor(pure=False).submit(step, self.data, setup, p): p for p in missing}
-                for done in as_completed(running):
+                running = {client.submit(step, self.data, setup, p, pure=False): p for p in missing}
+                for done in as_finished(running, client):
                     write_table(done.result(), paths[running[done]])
             else:
                 for part in progress(missing, step.__name__.replace("_", " ")):

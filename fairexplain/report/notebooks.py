@@ -23,7 +23,7 @@ from typing import Any
 
 import numpy as np
 
-from ..data.errors import InputError, one_of
+from ..data.errors import InputError, is_out_of_memory, one_of
 from ..data.running import on_terminal
 
 # %% ../../nbs/report/04_notebooks.ipynb #42162a12
@@ -31,6 +31,12 @@ def bundled(name: str) -> Path:
     "A file from the project's top folder: in the wheel's copy, or in the checkout."
     package = Path(str(files("fairexplain")))
     return (package / "bundled" if (package / "bundled").is_dir() else package.parent) / name
+
+
+def _short_temporary_folder() -> str | None:
+    "Where the kernel's sockets can go. A socket's path holds about 100 bytes, and ours add 20 to the folder's."
+    too_long = os.name == "posix" and len(os.fsencode(tempfile.gettempdir())) > 70
+    return "/tmp" if too_long else None
 
 
 def _manager(environment: dict[str, str], sockets: Path) -> type:
@@ -87,7 +93,7 @@ def run_notebook(name: str, parameters: Mapping[str, Any], folder: Path, stem: s
     }
     objects = {n: v for n, v in values.items() if not isinstance(v, str | int | float | list | dict | None)}
     logging.getLogger("papermill").setLevel(logging.CRITICAL)
-    with tempfile.TemporaryDirectory() as private:
+    with tempfile.TemporaryDirectory(dir=_short_temporary_folder()) as private:
         Path(private, "objects").write_bytes(pickle.dumps(objects))
         environment = {"FAIREXPLAIN_RESULTS": str(folder), "FAIREXPLAIN_OBJECTS": str(Path(private, "objects"))}
         if on_terminal() and os.name == "posix":
@@ -103,8 +109,10 @@ def run_notebook(name: str, parameters: Mapping[str, Any], folder: Path, stem: s
                 shutdown_kernel="immediate",
             )
         except papermill.PapermillExecutionError as error:
-            if error.ename in ("InputError", "MemoryError"):
-                raise (InputError if error.ename == "InputError" else MemoryError)(error.evalue) from None
+            if error.ename == "InputError":
+                raise InputError(error.evalue) from None
+            if error.ename == "MemoryError" or is_out_of_memory(RuntimeError(error.evalue)):
+                raise MemoryError(error.evalue) from None
             raise
         except DeadKernelError:
             raise InputError("The run was stopped, or ran out of memory. Earlier results are intact.") from None

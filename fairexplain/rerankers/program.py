@@ -52,10 +52,18 @@ class Program:
         "Let some variables take whole numbers only."
         self.highs.changeColsIntegrality(len(variables), variables, np.ones(len(variables), np.uint8))
 
+    def _run(self) -> None:
+        "All solvers in a thread share one pool, and fail if it is not their size. So start afresh, and leave none."
+        self.highs.resetGlobalScheduler(True)
+        try:
+            self.highs.run()
+        finally:
+            self.highs.resetGlobalScheduler(True)
+
     def solve(self) -> tuple[Array, Array]:
         "The best `x` found, and what one more unit of each row would be worth."
         for _ in range(2):
-            self.highs.run()
+            self._run()
             if self.highs.getInfo().primal_solution_status == 2:  # feasible
                 solution = self.highs.getSolution()
                 return np.array(solution.col_value), -np.array(solution.row_dual)
