@@ -6,7 +6,8 @@
 __all__ = ['slot_weights', 'Providers']
 
 # %% ../../nbs/metrics/03_visibility.ipynb #5d5384d6
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -33,6 +34,10 @@ class Providers:
     target: Array
     a: sparse.csr_array  # items × groups
     notes: tuple[str, ...] = ()
+    overlap: Array | float = 1  # for each group, the load that an average rated item puts on its level
+    barred: Mapping[str, Sequence[str]] = field(
+        default_factory=dict
+    )  # by level, the groups that were given a share of 0
 
     def by_level(self, values: Array) -> Array:
         "Sums over each level's groups, along the last axis."
@@ -40,7 +45,7 @@ class Providers:
 
     def load(self, lists: Candidates, attention: str = "visibility") -> Array:
         "The slots that each group gets in `lists`."
-        weights = slot_weights(int(lists.lengths.max()), attention)[lists.rank - 1]
+        weights = slot_weights(int(lists.lengths.max(initial=0)), attention)[lists.rank - 1]
         return np.bincount(lists.item, weights, len(lists.items)) @ self.a
 
     def shares(self, load: Array) -> Array:

@@ -51,7 +51,7 @@ def configre_phases(candidates: Candidates, providers: Providers, k: int) -> Arr
     "For each candidate, the phase that took it, or 0."
     user, item, room = candidates.user, candidates.item, np.minimum(candidates.lengths, k)
     a, last = providers.a, len(providers.levels) - 1
-    budget, load = providers.target * room.sum() + 1e-9, np.zeros(len(providers.target))
+    budget, load = providers.target * providers.overlap * room.sum() + 1e-9, np.zeros(len(providers.target))
     phase, fine = np.zeros(len(candidates), np.int8), providers.level == last
     members = sparse.csr_array(a[:, fine] > 0)
 
