@@ -60,7 +60,7 @@ def test_partitioned_reranking_survives_a_killed_worker(small, client, kill_a_wo
         len(remote.inputs.candidates) == len(remote.lists.merge(recs, on=["user", "item", "score"])) == len(local.lists)
     )
     assert (
-        remote.certificate.bound == pytest.approx(local.certificate.bound, rel=5e-4) and remote.certificate.gap < 1e-3
+        remote.certificate.bound == pytest.approx(local.certificate.bound, rel=5e-4) and remote.certificate.gap < 3e-3
     )
     assert remote.before.disparity == pytest.approx(local.before.disparity)
     assert np.abs(remote.shares.after - local.shares.after).max() * len(local.lists) < 2

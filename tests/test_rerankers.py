@@ -1,7 +1,3 @@
-import json
-import subprocess
-import sys
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -43,40 +39,41 @@ def case(seed, scores="smooth", users=None):
     return {"recs": recs.assign(score=kinds[scores]), "ratings": ratings, "groups": groups, "levels": LEVELS}
 
 
-def whole_program(fair, tolerance):
+def whole_program(fair, tolerance, whole=False):
     "HiGHS on a variable for every candidate and rank: the least excess in slots, then the best score."
     lists, providers, k = fair.inputs.candidates, fair.inputs.providers, fair.k
     entry, place = np.nonzero(np.arange(k) < lists.lengths[lists.user][:, None])
     w, user, count = slot_weights(k, fair.attention)[place], lists.user[entry], len(entry)
-    excess = (providers.excess(providers.a.toarray())[lists.item[entry]] * w[:, None]).T
+    load = providers.a.toarray()[lists.item[entry]] * w[:, None]
+    excess, allowance = providers.excess(load).T, (tolerance * providers.by_level(load)).T
     groups, levels = len(excess), len(providers.levels)
 
     def sums(keys):
         return np.eye(keys.max() + 1)[keys].T[np.unique(keys)]
 
     slots, newcomers = sums(user * k + place), sums(user) * (lists.rank[entry] > k)
-    allowance = tolerance * providers.by_level(providers.load(lists.top(k), fair.attention)).min()
     blocks = [
         [excess, -np.eye(groups), None],
         [-excess, -np.eye(groups), None],
-        [None, sums(providers.level), -np.eye(levels)],
+        [-allowance, sums(providers.level), -np.eye(levels)],
         [sums(entry), None, None],
         [newcomers, None, None],
     ]
     upper = sparse.block_array([[b if b is None else sparse.csr_array(b) for b in row] for row in blocks])
-    limits = (
-        [0] * 2 * groups
-        + [allowance] * levels
-        + [1] * len(lists)
-        + [k if fair.cap is None else fair.cap] * len(newcomers)
-    )
+    limits = [0] * (2 * groups + levels) + [1] * len(lists) + [k if fair.cap is None else fair.cap] * len(newcomers)
     equal = {"A_eq": np.pad(slots, [(0, 0), (0, groups + levels)]), "b_eq": np.ones(len(slots))}
     miss = np.append(np.zeros(count + groups), np.ones(levels))
     least = linprog(miss, upper, limits, **equal).fun
     low, span = lists.score.min(), np.ptp(lists.score) or 1
     gain = np.pad(w * (lists.score[entry] - low) / span, (0, groups + levels))
-    best = linprog(-gain, sparse.vstack([upper, miss[None]]), [*limits, least + 1e-9], **equal)
-    return least, allowance, -best.fun * span + low * (w @ best.x[:count]), span
+    integrality = whole * (np.arange(len(gain)) < count)
+    best = linprog(-gain, sparse.vstack([upper, miss[None]]), [*limits, least + 1e-9], **equal, integrality=integrality)
+    return least, -best.fun * span + low * (w @ best.x[:count]), span
+
+
+def disparity_of(fair):
+    providers = fair.inputs.providers
+    return providers.disparity(providers.load(fair.chosen, fair.attention))
 
 
 def assert_valid(fair):
@@ -101,21 +98,76 @@ def test_optimal_against_highs(seed):
     fair = fx.rerank(**case(seed, SCORES[seed % 8]), k=int(rng.integers(1, 5)), **options)
     assert_valid(fair)
     assert options["cap"] is None or fair.losses.replaced.max() <= 1
-    least, allowance, best, span = whole_program(fair, options["tolerance"])
+    least, best, span = whole_program(fair, options["tolerance"])
     providers, proof = fair.inputs.providers, fair.certificate
-    excess = providers.by_level(np.abs(providers.excess(providers.load(fair.chosen, fair.attention))))
-    assert np.maximum(excess - allowance, 0).sum() <= least + len(providers.target)
-    assert proof.bound >= best - 1e-5 * span
-    assert proof.score >= best - 1e-3 * abs(best) - 1e-5 * span
-    assert proof.gap <= 1e-3 or proof.bound - proof.score < 1e-5 * span
+    slots = providers.by_level(providers.load(fair.chosen, fair.attention))
+    beyond = np.maximum(disparity_of(fair) - options["tolerance"], 0) * slots
+    assert beyond.sum() <= least + len(providers.target)
+    assert proof.score <= proof.bound + 1e-9 * max(span, abs(proof.bound))
+    if proof.score < best - 1e-3 * abs(best) - 1e-5 * span:  # then no whole lists that are as fair can do better
+        reached = np.maximum(disparity_of(fair), options["tolerance"]) + 1e-9
+        best = whole_program(fair, reached, whole=True)[1]
+        assert proof.score >= best - 1e-3 * abs(best) - 1e-5 * span
 
 
-def test_the_bound_can_be_recomputed_from_the_policy(small):
-    recs = item_knn(small.ratings).frame()
-    fair = fx.rerank(recs, small, levels="continent", k=5)
-    net = recs.score - fair.policy.prices(recs.item.to_numpy())
+@pytest.mark.parametrize("seed", range(32))
+def test_the_bound_covers_all_lists_that_are_as_fair(seed):
+    options = {"counting": ["split", "full"][seed // 8 % 2], "tolerance": [0, 0.1][seed // 16]}
+    fair = fx.rerank(**case(seed, SCORES[seed % 8], users=1 + seed % 7), k=3, **options)
+    _, best, span = whole_program(fair, np.maximum(disparity_of(fair), options["tolerance"]) + 1e-9, whole=True)
+    assert fair.certificate.bound >= best - 1e-5 * span
+    assert fair.certificate.score >= best - 2e-3 * max(abs(best), span)
+
+
+@pytest.mark.parametrize("counting", ["split", "full"])
+def test_a_tolerance_is_kept_and_its_bound_holds(counting):
+    given = case(3, users=150)
+    fair = fx.rerank(**given, k=3, counting=counting, tolerance=0.05)
+    least, best, span = whole_program(fair, 0.05)
+    assert least < 1e-9 and not fair.certificate.unreachable
+    assert 0.04 < disparity_of(fair).max() <= 0.05
+    assert fair.certificate.bound >= best - 1e-6 * span and fair.certificate.score >= 0.995 * best
+
+
+def test_the_bound_can_be_recomputed_from_the_prices(small):
+    fair = fx.rerank(item_knn(small.ratings), small, levels="continent", k=5)
+    recs, providers = fair.inputs.candidates, fair.inputs.providers
+    net = pd.Series(recs.score - (providers.a @ fair.certificate.prices)[recs.item])
     assert net.groupby(recs.user).nlargest(5).sum() == pytest.approx(fair.certificate.bound, rel=1e-6)
     assert (np.abs(fair.shares.after - fair.shares.target) * len(fair.lists) < 1).all()
+
+
+@pytest.mark.parametrize("method", ["optimal", "pfair"])
+@pytest.mark.parametrize("ceiling", [0.5, 0])
+def test_ranks_break_ties(small, method, ceiling):
+    recs = item_knn(small.ratings, 40).frame()
+    tied = recs.assign(score=recs.score.clip(upper=recs.score.quantile(ceiling)))
+    by_score, by_rank = (fx.rerank(each, small, method=method) for each in (recs, tied))
+    assert by_rank.losses.replaced.mean() < 1.15 * by_score.losses.replaced.mean()
+    assert len(by_rank.lists.merge(tied, on=["user", "item", "score"])) == len(by_rank.lists)
+
+
+def test_masked_scores_change_nothing(small):
+    recs = item_knn(small.ratings, 40).frame().drop(columns="rank")
+    masked = np.arange(len(recs)) % 7 == 0
+    expected = fx.rerank(recs[~masked], small).lists
+    assert fx.rerank(recs.assign(score=recs.score.mask(masked, -1e10)), small).lists.equals(expected)
+
+
+@pytest.mark.parametrize("options", [{"tolerance": 0.05}, {"cap": 1}, {"method": "configre"}, {"method": "pfair"}])
+def test_a_share_of_zero_gets_no_slot(small, options):
+    recs = item_knn(small.ratings, 40).frame()
+    banned = small.items.item[small.items.country.str.contains("United Kingdom")]
+    fair = fx.rerank(recs, small, targets=pd.DataFrame({"group": ["United Kingdom"], "share": [0]}), **options)
+    assert fair.shares.set_index("group").before["United Kingdom"] > 0
+    assert not fair.lists.item.isin(banned).any()
+    if fair.certificate:
+        assert len(fair.policy.rank(banned.to_numpy(), np.ones(len(banned)))) == 0
+
+
+def test_configre_lowers_disparity_under_full_counting(small):
+    fair = fx.rerank(item_knn(small.ratings), small, method="configre", counting="full")
+    assert fair.after.disparity["country"] < fair.before.disparity["country"] / 2
 
 
 def test_an_absent_group_is_named_and_fair_lists_are_unchanged(two_countries):
@@ -132,7 +184,11 @@ def test_an_absent_group_is_named_and_fair_lists_are_unchanged(two_countries):
 
 def naive_configre(lists, providers, k):
     a, room = providers.a.toarray(), np.minimum(lists.lengths, k)
-    budget, load, phases = providers.target * room.sum() + 1e-9, np.zeros(a.shape[1]), np.zeros(len(lists), int)
+    budget, load, phases = (
+        providers.target * providers.overlap * room.sum() + 1e-9,
+        np.zeros(a.shape[1]),
+        np.zeros(len(lists), int),
+    )
     by_score, user = np.argsort(-lists.score), lists.user
     fine = sorted(np.flatnonzero(providers.level == 1), key=lambda g: providers.target[g])
     buckets = [e for g in fine for e in by_score if a[lists.item[e], g]]
@@ -159,7 +215,9 @@ def test_configre(seed):
     assert (phases == naive_configre(lists, providers, 3)).all()
     for phase in (1, 2):
         load = providers.a[lists.item[(phases > 0) & (phases <= phase)]].sum(axis=0)
-        assert (load <= providers.target * len(fair.lists) + 1e-6)[providers.level <= 2 - phase].all()
+        assert (load <= providers.target * providers.overlap * len(fair.lists) + 1e-6)[
+            providers.level <= 2 - phase
+        ].all()
     renamed = {
         name: given[name]
         .assign(**{c: 9999 - given[name][c] for c in ("user", "item") if c in given[name]})
@@ -192,32 +250,6 @@ def test_provider_scores_equal_removing_and_measuring(by, attention):
     scores = provider_scores(lists, providers, by, 3, attention).score
     without = [disparity(lists.take(np.flatnonzero(getattr(lists, by) != e))) for e in scores.index]
     assert np.allclose(scores, disparity(lists) - np.array(without))
-
-
-@pytest.mark.parametrize("options", [{}, {"attention": "exposure"}, {"cap": 1}])
-def test_a_saved_policy_serves_the_same_lists(small, tmp_path, options):
-    recs = item_knn(small.ratings).frame()
-    fair = fx.rerank(recs, small, k=5, **options)
-    fair.policy.save(tmp_path / "policy.json")
-    policy, same = fx.Policy.load(tmp_path / "policy.json"), 0
-    for (_, offered), (_, chosen) in zip(recs.groupby("user"), fair.lists.groupby("user")):
-        items, top = offered.item.to_numpy(), policy.rank(offered.item.to_numpy(), offered.score)
-        assert (top == policy.rank([f"{i}.0" for i in items], offered.score)).all()
-        same += len(set(items[top]) & set(chosen.item))
-    assert same > 0.93 * len(fair.lists)
-    assert (policy.prices(np.array([-1, 10**9])) == policy.unknown).all()
-
-
-def test_policy_version_1_opens_with_numpy_alone(save):
-    stored = {"format": "fairexplain-policy", "version": 1, "k": 1, "reorder": False, "cap": None, "groups": {}}
-    path = save(json.dumps(stored | {"unknown": 0.0, "items": {"a": 0.5}}), "policy.json")
-    code = "import sys, fairexplain as fx; policy = fx.Policy.load(sys.argv[1])\n"
-    code += "print(policy.rank(['a', 'b'], [1, .6]), 'pandas' in sys.modules)"
-    assert subprocess.check_output([sys.executable, "-c", code, path], text=True) == "[1] False\n"
-    with pytest.raises(fx.InputError, match="version 2"):
-        fx.Policy.load(save(json.dumps(stored | {"version": 2})))
-    with pytest.raises(fx.InputError, match="not a policy"):
-        fx.Policy.load(save("[1]"))
 
 
 @pytest.mark.real

@@ -48,6 +48,7 @@ class Candidates:
     given: Array | None = None  # the recommender's own scores, where ranks overrule them
     name: str = "the candidates"
     notes: tuple[str, ...] = ()
+    ranked: bool = False  # whether the source gave ranks, so that the order of tied scores means something
     array_shape: tuple[int, ...] = ()  # users, and items for a matrix, if their ids are only positions in an array
 
     def __len__(self) -> int:
@@ -260,4 +261,4 @@ def read_candidates(source: Source | Candidates | Array | tuple[Array, ...], rea
     elif ranked and not _falling(lists.score, starts):
         lists = replace(lists, score=lists.score[_order_within(lists.score, starts)], given=lists.score)
         notes.append(f"{name}: ranks and scores disagree, and the ranks give the order.")
-    return _without_repeats(replace(lists, notes=tuple(notes), array_shape=_array_shape(source)))
+    return _without_repeats(replace(lists, notes=tuple(notes), ranked=bool(ranked), array_shape=_array_shape(source)))

@@ -15,6 +15,7 @@ from scipy import sparse
 from ..data.candidates import Candidates, starts_of
 from ..data.ids import Array
 from ..data.running import Scan
+from .ties import tie_broken
 
 # %% ../../nbs/rerankers/03_prices.ipynb #21e61106
 def kinds_of(a: sparse.csr_array) -> tuple[Array, sparse.csr_array]:
@@ -82,20 +83,35 @@ class Shard:
     "Some users' useful candidates. The users are dealt into `blocks`, whose totals are reported apart."
 
     def __init__(self, candidates: Candidates, rules: Rules, blocks: int = 1) -> None:
-        useful = _useful(candidates.starts, candidates.item, rules.kind, len(rules.weights))
-        self.lists, self.rules, self.blocks = candidates.take(np.flatnonzero(useful)), rules, blocks
-        self.kind, self.users = rules.kind[self.lists.item], np.arange(len(candidates.users))
+        k = len(rules.weights)
+        useful = np.flatnonzero(_useful(candidates.starts, candidates.item, rules.kind, k))
+        self.lists = candidates.take(useful)
+        guide = tie_broken(candidates, k)
+        self.guided = candidates.ranked and guide is not candidates.score  # by ranks, which can outweigh scores
+        self.score = self.lists.score if guide is candidates.score else guide[useful]  # what the search maximises
+        self.rules = rules
+        self.blocks = blocks
+        self.kind = rules.kind[self.lists.item]
+        self.users = np.arange(len(candidates.users))
 
-    def best(self, prices: Array, users: Array | None = None) -> Array:
+    def best(self, prices: Array, users: Array | None = None, score: Array | None = None) -> Array:
         "The entries of the users' best lists at these prices."
-        users, rules, lists = self.users if users is None else users, self.rules, self.lists
-        return _best_lists(users, lists.starts, self.kind, lists.score, rules.a @ prices, len(rules.weights), rules.cap)
+        users = self.users if users is None else users
+        score = self.score if score is None else score
+        rules = self.rules
+        return _best_lists(users, self.lists.starts, self.kind, score, rules.a @ prices, len(rules.weights), rules.cap)
+
+    def bound(self, prices: Array) -> float:
+        "This shard's part of the bound, in the recommender's own scores."
+        picks = self.best(prices, score=self.lists.score)
+        net = self.lists.score[picks] - (self.rules.a @ prices)[self.kind[picks]]
+        return float((net * self.rules.weights)[picks >= 0].sum())
 
     def total(self, picks: Array) -> tuple[float, Array]:
         "The score of some lists, and each group's load."
         w = ((picks >= 0) * self.rules.weights).ravel()
         slots = np.bincount(self.kind[picks.ravel()], w, self.rules.a.shape[0])
-        return float((w * self.lists.score[picks.ravel()]).sum()), self.rules.a.T @ slots
+        return float((w * self.score[picks.ravel()]).sum()), self.rules.a.T @ slots
 
     def load(self, prices: Array) -> Array:
         "Each group's load at these prices."
@@ -109,4 +125,4 @@ class Shard:
         slots = sparse.csr_array(
             (w[rows].ravel(), self.kind[picks[rows]].ravel(), starts), (self.blocks, self.rules.a.shape[0])
         )
-        return np.bincount(block, (w * self.lists.score[picks]).sum(1), self.blocks), slots @ self.rules.a
+        return np.bincount(block, (w * self.score[picks]).sum(1), self.blocks), slots @ self.rules.a

@@ -52,6 +52,14 @@ class Program:
         "Let some variables take whole numbers only."
         self.highs.changeColsIntegrality(len(variables), variables, np.ones(len(variables), np.uint8))
 
+    def start_from(self, variables: Array, values: Array) -> None:
+        "Give the search for whole numbers a solution to improve on."
+        self.highs.setSolution(len(variables), variables, values.astype(float))
+
+    def ceiling(self) -> float:
+        "After a search for whole numbers, the most that any solution could be worth."
+        return -self.highs.getInfo().mip_dual_bound
+
     def _run(self) -> None:
         "All solvers in a thread share one pool, and fail if it is not their size. So start afresh, and leave none."
         self.highs.resetGlobalScheduler(True)

@@ -38,7 +38,7 @@ def _lists_in(shard: Shard, plan: Plan) -> tuple[Array, pd.DataFrame]:
         "entry": entry,
         "slot": key % k,
         "kind": shard.kind[entry],
-        "score": shard.lists.score[entry],
+        "score": shard.score[entry],
         "held": (picks[user] * k + slot == key[:, None]).any(1),
         "newcomer": entry >= shard.lists.starts[user] + k,
         "spare": shard.rules.cap - newcomer.sum(1)[user],
