@@ -177,6 +177,8 @@ def rerank(
 ) -> None:
     "Re-rank candidates so that every provider group gets its share."
     with _reporting():
+        if policy and method != "optimal":
+            raise InputError("Only the optimal method has prices to save. Drop --policy, or use --method optimal.")
         result = _call("rerank", dict(locals()), "out", "policy")
         with all_or_nothing() as stage:
             write_table(result.lists, stage.file(out))
