@@ -15,7 +15,7 @@ from scipy import sparse
 from scipy.optimize import linprog
 
 import fairexplain as fx
-from fairexplain.data.candidates import read_candidates
+from fairexplain.data.candidates import discount, read_candidates
 from fairexplain.data.groups import read_groups
 from fairexplain.data.output import write_table
 from fairexplain.data.ratings import split
@@ -45,12 +45,14 @@ def _against_sorting(name: str, targets: bool) -> Rows:
     known, test, _, knn, providers = prepared(name)
     counts = known.counts("item").astype(float)
     tied = top_n(known, lambda a, b: np.tile(counts, (b - a, 1)), 1000)
+    ranks = replace(knn, score=discount(knn.rank))
     sort = timed(lambda: np.argsort(knn.score)).seconds
     for work, run, target in [
         ("Optimal", lambda: optimal(knn, providers, 10)[0], 5),
         ("Optimal, exposure", lambda: optimal(knn, providers, 10, attention="exposure")[0], None),
         ("Optimal, on popularity scores (all tied)", lambda: optimal(tied, providers, 10)[0], None),
         ("CONFIGRE", lambda: configre(knn, providers, 10), 3),
+        ("CONFIGRE, on ranks", lambda: configre(ranks, providers, 10), None),
         ("P-Fair", lambda: pfair(knn, providers, 10), None),
         ("CP-Fair", lambda: cpfair(knn, providers, 10, known), None),
     ]:

@@ -259,7 +259,9 @@ def test_movies_targets():
     data = fx.load("movies")
     train, test = split(data.ratings)
     recs = item_knn(train)
-    lists = [recs, *(fx.rerank(recs, train, data.groups, method=method).chosen for method in ("configre", "optimal"))]
-    before, paper, ours = (fx.measure(each, train, data.groups, test=test) for each in lists)
-    assert max(ours.disparity.values()) <= 1e-3
-    assert before.accuracy["ndcg"] - ours.accuracy["ndcg"] <= (before.accuracy["ndcg"] - paper.accuracy["ndcg"]) / 10
+    ranks = recs.frame().drop(columns="score")  # CONFIGRE's best form
+    theirs = fx.rerank(ranks, train, data.groups, method="configre").chosen
+    ours = fx.rerank(recs, train, data.groups).chosen
+    before, paper, ours = (fx.measure(lists, train, data.groups, test=test) for lists in (recs, theirs, ours))
+    assert max(ours.disparity.values()) <= 1e-3 < paper.disparity["country"]
+    assert 0.98 * before.accuracy["ndcg"] < paper.accuracy["ndcg"] < ours.accuracy["ndcg"]
