@@ -92,6 +92,7 @@ def _call(name: str, options: dict[str, Any], *outputs: str) -> Any:
     epilog="Example: fairexplain audit ratings.csv --groups origins.csv --levels continent,country --out report"
 )
 def audit(
+    context: typer.Context,
     ratings: Annotated[str | None, Argument(help=f"Ratings: {_DATA} (the default).")] = None,
     groups: _Groups = None,
     levels: _Levels = None,
@@ -110,6 +111,7 @@ def audit(
     attention: _Attention = "visibility",
     tolerance: _Tolerance = 0,
     cap: _Cap = None,
+    keep_seen: Annotated[bool, Option("--keep-seen", help="Let the new lists hold rated items from --recs.")] = False,
     item_column: _ItemColumn = None,
     columns: _Columns = None,
     encoding: _Encoding = None,
@@ -119,12 +121,13 @@ def audit(
 ) -> None:
     "Write a fairness report to pass around."
     with _reporting():
-        result = _call("audit", dict(locals()))
+        result = _call("audit", dict(context.params))
         _print([*(f"- {line}" for line in result.summary["findings"]), f"Wrote {result.folder / 'report.html'}"])
 
 # %% ../nbs/cli.ipynb #5c66a4ca
 @app.command(epilog="Example: fairexplain explain ratings.csv --by item --fairness user --verify 20 --out scores.csv")
 def explain(
+    context: typer.Context,
     ratings: Annotated[str, Argument(help=f"Ratings: {_DATA}.")],
     out: Annotated[str, Option(help="The scores, as .csv, .tsv or .parquet.", metavar="FILE")],
     by: Annotated[str, Option(help="Score each user or each item.")] = "user",
@@ -150,13 +153,14 @@ def explain(
 ) -> None:
     "Score every user or item by its effect on unfairness."
     with _reporting():
-        result = _call("explain", dict(locals()), "out")
+        result = _call("explain", dict(context.params), "out")
         write_table(result.scores, out)
         _print([*result.findings(), f"Wrote {out}"])
 
 # %% ../nbs/cli.ipynb #65dca9e7
 @app.command(epilog="Example: fairexplain rerank recs.csv --ratings train.csv --groups origins.csv --out lists.csv")
 def rerank(
+    context: typer.Context,
     recs: _Recs,
     ratings: _Ratings,
     out: Annotated[str, Option(help="The lists, as .csv, .tsv, .parquet or .trec.", metavar="FILE")],
@@ -179,7 +183,7 @@ def rerank(
     with _reporting():
         if policy and method != "optimal":
             raise InputError("Only the optimal method has prices to save. Drop --policy, or use --method optimal.")
-        result = _call("rerank", dict(locals()), "out", "policy")
+        result = _call("rerank", dict(context.params), "out", "policy")
         with all_or_nothing() as stage:
             write_table(result.lists, stage.file(out))
             if policy:
@@ -191,6 +195,7 @@ def rerank(
     epilog="Example: fairexplain measure lists.csv --ratings train.csv --groups origins.csv --levels country --json"
 )
 def measure(
+    context: typer.Context,
     recs: _Recs,
     ratings: _Ratings,
     groups: _Groups = None,
@@ -206,12 +211,13 @@ def measure(
 ) -> None:
     "Measure the provider disparity and accuracy of lists."
     with _reporting():
-        result = _call("measure", {name: value for name, value in locals().items() if name != "as_json"})
+        result = _call("measure", {name: value for name, value in context.params.items() if name != "as_json"})
         _print([json.dumps(result.summary())] if as_json else result.findings())
 
 
 @app.command(epilog="Example: fairexplain reproduce acfr --dataset toys")
 def reproduce(
+    context: typer.Context,
     paper: Annotated[str | None, Argument(help="acfr, configre or refit; all by default.")] = None,
     dataset: Annotated[str | None, Option(help="One data set from settings.ini.", metavar="NAME")] = None,
     quick: Annotated[bool, Option("--quick", help="A small run, on synthetic data unless one is named.")] = False,
@@ -223,4 +229,4 @@ def reproduce(
 ) -> None:
     "Rerun the papers' tables and figures."
     with _reporting():
-        _print(f"Wrote {path}" for path in _call("reproduce", dict(locals())))
+        _print(f"Wrote {path}" for path in _call("reproduce", dict(context.params)))

@@ -1,14 +1,16 @@
 import ast
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
 import fairexplain as fx
-from fairexplain.commands.study import hold_out
+from fairexplain.commands.evidence import hold_out
 from fairexplain.data.ratings import in_both, split
 
 
@@ -97,7 +99,7 @@ def test_audit_keeps_users_text_as_text_and_replaces_only_its_own_files(small, t
     assert pd.read_csv(out / "user_scores_user.csv").id.str.startswith("'=").all()
     assert len(pd.read_csv(out / "item_scores_item.csv")) == len(small.ratings.items)
     assert summary["providers"]["after"]["disparity"] == pytest.approx(
-        fx.measure(out / "lists.csv", split(fx.load(source).ratings)[0], groups).disparity
+        fx.measure(out / "lists.csv", source, groups).disparity
     )
 
     (out / "mine.txt").write_text("keep")
@@ -117,3 +119,41 @@ def test_audit_of_own_lists_with_other_methods(files, run):
     summary = json.loads(Path("out/summary.json").read_text())
     assert summary["providers"]["before"]["accuracy"] == {} and "pass --test" in Path("out/report.html").read_text()
     assert "validity" in pd.read_csv("out/user_scores_user.csv")
+
+
+def test_an_audit_ships_nothing_that_was_rated(small, tmp_path):
+    known, held = (part.frame().drop(columns="rating") for part in split(small.ratings))
+    everything = pd.merge(small.users[["user"]], small.items[["item"]], how="cross")
+    recs = everything.assign(score=np.random.default_rng(0).random(len(everything)))
+    for options in [{"core": 15}, {"recs": recs}]:
+        report = fx.audit(known, small.items, test=held, out=tmp_path, **options)
+        lists = report.table("lists").astype({"user": int, "item": int})
+        assert lists.merge(small.ratings.frame()).empty and lists["rank"].max() == 10
+        assert report.summary["providers"]["after"]["accuracy"]["ndcg"] > 0.05
+    assert report.summary["providers"]["before"]["disparity"] == fx.measure(recs, known, small.items).disparity
+    kept = fx.audit(known, small.items, recs=recs, keep_seen=True, out=tmp_path).table("lists")
+    assert len(kept.astype({"user": int, "item": int}).merge(known)) > 100
+
+
+def test_the_report_names_no_user_and_no_folder(small, tmp_path):
+    (private := tmp_path / "project-nightjar").mkdir()
+    emails = "person" + small.users.user.astype(str) + "@example.org"
+    ratings = small.ratings.frame()
+    ratings.assign(user=emails.to_numpy()[ratings.user - 1]).to_csv(private / "ratings.csv", index=False)
+    names = {"first_name": ["Zoltan", "Yevgenia"] * 60, "surname": ["Quixote"] * 60 + ["Xanthos"] * 60}
+    small.users.assign(user=emails, **names).to_csv(private / "users.csv", index=False)
+    small.items.to_csv(private / "groups.csv", index=False)
+    report = fx.audit(private / "ratings.csv", private / "groups.csv", users=private / "users.csv", out=private / "out")
+
+    secrets = re.compile("example.org|Zoltan|Yevgenia|Quixote|Xanthos|nightjar|partial-")
+    telling = {path.name for path in report.folder.iterdir() if secrets.search(path.read_text())}
+    assert telling == set(report.summary["personal"]) and "lists.csv" in telling
+    assert all(name in (report.folder / "report.html").read_text() for name in telling)
+    assert "taste: A" in set(report.table("traits").trait)
+
+
+def test_too_many_groups_are_refused_before_any_other_work(tmp_path, monkeypatch):
+    monkeypatch.setattr("fairexplain.commands.provider_study.item_knn", None)
+    ratings = pd.DataFrame({"user": np.arange(9000) % 7, "item": np.arange(9000) // 3, "rating": np.arange(9000) % 5})
+    with pytest.raises(fx.InputError, match="3,000 groups"):
+        fx.audit(ratings, pd.DataFrame({"item": range(3000), "seller": range(3000)}), out=tmp_path)

@@ -31,11 +31,12 @@ def command(*words, first=""):
 
 @linux
 @pytest.mark.parametrize("fault", ["ctrl-c", "terminated", "killed kernel"])
-def test_an_interrupted_audit_leaves_earlier_results_and_no_process(tmp_path, fault):
-    (tmp_path / "report.html").write_text("earlier")
-    process = psutil.Popen(command("audit", "--out", tmp_path), stderr=subprocess.PIPE, text=True)
+def test_an_interrupted_audit_leaves_earlier_results_and_no_process(files, tmp_path, fault):
+    (tmp_path := tmp_path / "report").mkdir()
+    (tmp_path / "notes.txt").write_text("earlier")
+    process = psutil.Popen(command("audit", "ratings.csv", "--out", tmp_path), stderr=subprocess.PIPE, text=True)
     deadline = time.monotonic() + 60
-    while not (kernels := [c for c in process.children() if c.memory_info().rss > 2e8]):
+    while not (kernels := [c for c in process.children() if c.memory_info().rss > 1e8]):
         assert time.monotonic() < deadline
         time.sleep(0.05)
     if fault == "killed kernel":
@@ -45,7 +46,7 @@ def test_an_interrupted_audit_leaves_earlier_results_and_no_process(tmp_path, fa
     errors = process.communicate(timeout=60)[1]
     assert process.returncode != 0 and "Traceback" not in errors
     assert not psutil.wait_procs(kernels, timeout=10)[1]
-    assert [(p.name, p.read_text()) for p in tmp_path.iterdir()] == [("report.html", "earlier")]
+    assert [(p.name, p.read_text()) for p in tmp_path.iterdir()] == [("notes.txt", "earlier")]
 
 
 @linux

@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 
 import fairexplain as fx
+from fairexplain.commands.audit import Audit
 from fairexplain.commands.reproduce import write_index
 from fairexplain.models.rankers import item_knn
 
@@ -61,6 +62,7 @@ def test_an_earlier_audit_is_recognised_and_replaced(small, tmp_path):
     shutil.copy(STORED / "audit-1.json", tmp_path / "summary.json")
     for name in set(stored("audit-1")["files"]) - {"summary.json"}:
         (tmp_path / name).write_text("earlier")
+    assert Audit.open(tmp_path).summary == stored("audit-1")
     summary = fx.audit(small, out=tmp_path).summary
     assert set(stored("audit-1")) <= set(summary)
     assert sorted(path.name for path in tmp_path.iterdir()) == sorted(summary["files"])

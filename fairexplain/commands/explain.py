@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from .inputs import Data, Levels, Recs, gather
+from .inputs import Data, Grouping, Levels, Recs, gather
 from fairexplain.data.errors import (
     InputError,
     at_least,
@@ -202,7 +202,7 @@ def explain(
         refuse_unused(for_models, "provider fairness erases exactly, with no model")
         if recs is None:
             raise InputError("Provider fairness explains your recommender's lists. Pass them as --recs FILE.")
-        inputs = gather(recs, ratings, groups, levels, k, item_column, targets, counting, reading)
+        inputs = gather(recs, ratings, Grouping(groups, levels, item_column, targets, counting), k, reading)
         lists = inputs.candidates
         scores = ranked(
             provider_scores(lists, inputs.providers, by, k, attention),

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from .inputs import Data, Levels, Recs, gather
+from .inputs import Data, Grouping, Levels, Recs, gather
 from ..data.candidates import Candidates
 from ..data.errors import InputError
 from ..data.groups import Groups
@@ -39,6 +39,10 @@ class Measurement:
     accuracy: dict[str, float]  # ndcg, precision and the users that they cover; empty without test ratings
     shares: pd.DataFrame  # each group's target, visibility and exposure
     notes: tuple[str, ...] = ()
+
+    def of(self, attention: str) -> dict[str, float]:
+        "Each level's disparity of visibility, or of exposure."
+        return self.disparity if attention == "visibility" else self.exposure
 
     def summary(self) -> dict[str, Any]:
         "Everything but the table, ready for JSON."
@@ -106,7 +110,7 @@ def measure(
 ) -> Measurement:
     "The provider disparity of each user's top `k`, and their accuracy if there are test ratings."
     reading = Reading(encoding, columns)
-    inputs = gather(recs, ratings, groups, levels, k, item_column, targets, counting, reading)
+    inputs = gather(recs, ratings, Grouping(groups, levels, item_column, targets, counting), k, reading)
     held = None if test is None else read_ratings(test, reading)
     result = measured(inputs.candidates, inputs.providers, k, held)
     if held is not None:

@@ -115,6 +115,11 @@ class Candidates:
             found[entries] = rated[first : first + step].toarray()[rows, self.item[entries]]
         return found
 
+    def without(self, ratings: Ratings) -> Self:
+        "The lists, less the items that their users have rated."
+        rated = self.within(ratings)
+        return self.take(np.flatnonzero(~rated)) if rated.any() else self
+
     def frame(self) -> pd.DataFrame:
         "The lists under the user's own ids."
         score = self.score if self.given is None else self.given

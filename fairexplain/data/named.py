@@ -160,6 +160,9 @@ def _songs(reading: Reading) -> Dataset:
 
 def _steam() -> Dataset:
     games = read_table(fetch("steam/games.csv"), "games").frame
+    games["title"] = games.title.str.replace(
+        r'^u"(.*)"$', r"\1", regex=True
+    )  # some were saved as Python 2 printed them
     credit = "Steam reviews (Kang and McAuley, 2018), as prepared by FairDiverse."
     return Dataset(
         "Steam", read_ratings(fetch("steam/reviews.csv")), read_groups(games, "publisher"), None, games, credit

@@ -9,7 +9,6 @@ __all__ = ['HOLDS', 'FAILS', 'OPEN', 'interval', 'below_zero', 'all_of', 'within
 # %% ../../nbs/papers/02_significance.ipynb #cd1feaf3
 import json
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -67,7 +66,7 @@ class Verdicts:
             f'<blockquote id="{anchor}">{(tag("strong", f"{claim}: {verdict}.") + say(evidence)).markup}</blockquote>'
         )
 
-    def save(self, path: Path) -> Html:
+    def save(self, path: str) -> Html:
         "Write the verdicts as JSON, and show them all."
         content = {"format": "fairexplain-verdicts", "version": 1, "title": self.title, "verdicts": self.rows}
         write_text(json.dumps(content, indent=1, ensure_ascii=False), path)

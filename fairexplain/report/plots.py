@@ -6,14 +6,13 @@
 __all__ = ['plot_shares', 'plot_scores', 'plot_errors', 'plot_carry_over', 'plot_cost', 'plot_traits', 'plot_tree']
 
 # %% ../../nbs/report/03_plots.ipynb #ed0e4c68
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import matplotlib as mpl
 import numpy as np
 import pandas as pd
 
-from ..data.ids import Array
 from .page import clipped, percent
 from .style import BLUE, GREY, INK, ORANGE, Plot, as_percent, panels
 
@@ -52,31 +51,32 @@ def plot_scores(scores: pd.Series, names: pd.Series, what: str, most: int = 6) -
     return figure
 
 
-def plot_errors(errors: Array) -> Plot:
-    "How the users' held-out errors are spread."
+def plot_errors(users: Sequence[int], edges: Sequence[float]) -> Plot:
+    "How the users' held-out errors are spread, from the number of users between each two edges."
     with panels(height=2.3) as (figure, (ax,)):
-        ax.hist(errors, 50)
+        ax.stairs(users, edges, fill=True)
         ax.set(title="Each user's error", xlabel="a user's RMSE on test ratings", ylabel="users")
     return figure
 
 # %% ../../nbs/report/03_plots.ipynb #1d08a7c5
-def plot_carry_over(changes: Mapping[str, Mapping[str, pd.DataFrame]], measures: Mapping[str, str]) -> Plot:
+def plot_carry_over(changes: pd.DataFrame, measures: Mapping[str, str]) -> Plot:
     "The held-out change from each side's top picks, among those from random picks."
+    sides = list(changes.by.unique())
     with panels(len(measures), 2.2) as (figure, axes):
         for ax, (measure, label) in zip(axes, measures.items()):
-            for y, side in enumerate(changes.values()):
-                change = side[measure][measure]
+            for y, by in enumerate(sides):
+                change = changes[(changes.by == by) & (changes.fairness == measure)].set_index("picks")[measure]
                 ax.plot(change["random"], [y] * len(change["random"]), "o", color=GREY, alpha=0.6, label="random picks")
                 ax.plot(change["top"], y, "D", color=BLUE, label="top picks")
             ax.axvline(0, color=INK, lw=1)
-            ax.set_yticks(range(len(changes)), [f"{by}s" for by in changes])
-            ax.set(title=label, xlabel="change after retraining (lower is fairer)", ylim=(len(changes) - 0.5, -0.5))
+            ax.set_yticks(range(len(sides)), [f"{by}s" for by in sides])
+            ax.set(title=label, xlabel="change after retraining (lower is fairer)", ylim=(len(sides) - 0.5, -0.5))
             ax.locator_params("x", nbins=5)
         figure.legend(*(part[:2] for part in axes[0].get_legend_handles_labels()), loc="outside upper right", ncols=2)
     return figure
 
 
-def plot_cost(curve: pd.DataFrame, quality: str, replaced: pd.Series) -> Plot:
+def plot_cost(curve: pd.DataFrame, quality: str, replaced: Sequence[int]) -> Plot:
     "Quality against disparity as the tolerance tightens, and how many items each list had replaced."
     with panels(2) as (figure, (line, bars)):
         line.plot(curve.disparity, curve[quality], "o-")
@@ -91,8 +91,7 @@ def plot_cost(curve: pd.DataFrame, quality: str, replaced: pd.Series) -> Plot:
         line.margins(y=0.15)
         line.ticklabel_format(axis="y", useOffset=False)
         as_percent(line.xaxis)
-        counts = replaced.value_counts(normalize=True)
-        bars.bar(counts.index, counts)
+        bars.bar(range(len(replaced)), np.divide(replaced, sum(replaced)))
         bars.set(title="Who pays", xlabel="items replaced in a user's list", ylabel="users")
         bars.locator_params("x", integer=True, min_n_ticks=1)
         as_percent(bars.yaxis)
