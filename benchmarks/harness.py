@@ -14,7 +14,7 @@ from typing import Any
 
 import psutil
 
-from fairexplain.data.ratings import Ratings
+from fairexplain.data.interactions import Interactions
 
 PEERS = os.environ.get("FAIREXPLAIN_PEERS", ".venv-peers/bin/python")
 
@@ -79,7 +79,7 @@ def peer(name: str, folder: Path) -> Any:
     return json.loads(process(PEERS, Path(__file__).with_name("peers.py"), name, folder).result.splitlines()[-1])
 
 
-def share(folder: Path, **parts: Ratings) -> None:
+def share(folder: Path, **parts: Interactions) -> None:
     "Hand ratings to the peers, with whole numbers as ids."
     for name, ratings in parts.items():
         ratings.frame().astype({"user": int, "item": int}).to_parquet(folder / f"{name}.parquet")

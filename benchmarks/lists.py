@@ -15,16 +15,17 @@ from scipy import sparse
 from scipy.optimize import linprog
 
 import fairexplain as fx
-from fairexplain.data.candidates import discount, read_candidates
-from fairexplain.data.groups import read_groups
-from fairexplain.data.output import write_table
-from fairexplain.data.ratings import split
-from fairexplain.explainers.provider import provider_scores
-from fairexplain.metrics.accuracy import list_accuracy
-from fairexplain.metrics.targets import providers_of
+from fairexplain.attribution.provider import provider_scores
+from fairexplain.data.lists import discount
+from fairexplain.data.splits import split
+from fairexplain.io.groups import read_groups
+from fairexplain.io.lists import read_lists
+from fairexplain.io.output import write_table
+from fairexplain.measures.accuracy import list_accuracy
+from fairexplain.measures.targets import providers_of
 from fairexplain.models.rankers import item_knn, top_n
-from fairexplain.rerankers.baselines import cpfair, pfair
-from fairexplain.rerankers.configre import configre
+from fairexplain.papers.baselines import cpfair, pfair
+from fairexplain.papers.configre import configre
 from fairexplain.rerankers.optimal import optimal
 
 Rows = Iterator[dict[str, Any]]
@@ -128,7 +129,7 @@ def other_rerankers(folder: Path) -> Rows:
     pd.DataFrame({"share": np.maximum(providers.target, 1e-9)}).to_parquet(folder / "targets.parquet")
     ours = timed(lambda: optimal(few, providers, 10)[0])
     for name, seconds in peer("rerankers", folder).items():
-        lists = read_candidates(folder / f"{name}.parquet")
+        lists = read_lists(folder / f"{name}.parquet")
         lists = replace(lists, users=few.users, items=few.items, item=lists.items.labels.to_numpy()[lists.item])
         found = f"ours: {quality(ours.result, providers, test)}; theirs: {quality(lists, providers, test)}"
         yield row("Optimal", f"movies, {len(few.users):,} users", ours, name, seconds, 1 / 2, quality=found)

@@ -10,19 +10,20 @@ import pandas as pd
 from harness import Run, peer, row, share, timed
 
 import fairexplain as fx
-from fairexplain.data.candidates import read_candidates
-from fairexplain.data.named import fetch
-from fairexplain.data.ratings import read_ratings, split
-from fairexplain.explainers.acfr import acfr
-from fairexplain.explainers.influence import Influence
-from fairexplain.explainers.interventions import Intervention
-from fairexplain.explainers.plain import DenseSVDpp, plain_acfr
-from fairexplain.explainers.refit import refit
-from fairexplain.metrics.accuracy import list_accuracy, rmse
+from fairexplain.attribution.influence import Influence
+from fairexplain.attribution.interventions import Intervention
+from fairexplain.attribution.refit import refit
+from fairexplain.data.splits import split
+from fairexplain.io.interactions import read_interactions
+from fairexplain.io.lists import read_lists
+from fairexplain.io.named import fetch
+from fairexplain.measures.accuracy import list_accuracy, rmse
+from fairexplain.models.imputer import spectral_imputer
 from fairexplain.models.rankers import item_knn
 from fairexplain.models.solver import train
-from fairexplain.models.spectral_imputer import spectral_imputer
-from fairexplain.models.tuning import choose_ridge, default_model
+from fairexplain.models.svdpp import choose_ridge, default_model
+from fairexplain.papers.acfr import acfr
+from fairexplain.papers.plain_acfr import DenseSVDpp, plain_acfr
 
 Rows = Iterator[dict[str, Any]]
 SETS = ["ml-100k", "ml-1m"]
@@ -42,7 +43,7 @@ def reading(folder: Path) -> Rows:
             yield row(
                 f"Read shuffled ratings, {form}",
                 name,
-                timed(lambda f=file: read_ratings(folder / f), 5),
+                timed(lambda f=file: read_interactions(folder / f), 5),
                 "pandas.read_csv, with commas",
                 base,
                 target,
@@ -53,7 +54,7 @@ def reading(folder: Path) -> Rows:
         base = timed(
             lambda: [pd.factorize(f[c]) for f in [pd.read_parquet(folder / "c.parquet")] for c in ("user", "item")], 5
         )
-        ours = timed(lambda: read_candidates(folder / "c.parquet"), 5)
+        ours = timed(lambda: read_lists(folder / "c.parquet"), 5)
         yield row(
             "Read 1,000 candidates a user, Parquet", name, ours, "read_parquet and factorize", base.seconds, target
         )
@@ -84,7 +85,7 @@ def ranking(folder: Path) -> Rows:
         known, test = split(fx.load(name).ratings)
         share(folder, train=known)
         ours, seconds = timed(lambda k=known: item_knn(k)), peer("implicit_knn", folder)
-        theirs = read_candidates(tuple(np.load(folder / "implicit.npz").values()))
+        theirs = read_lists(tuple(np.load(folder / "implicit.npz").values()))
         a, b = (list_accuracy(lists, test, 10).ndcg.mean() for lists in (ours.result, theirs))
         yield row(
             "Item-KNN, top 1,000",
@@ -126,9 +127,9 @@ def acfr_dense(_: Path) -> Rows:
 
 
 def acfr_sparse(_: Path) -> Rows:
-    from fairexplain.data.ratings import k_core
+    from fairexplain.data.splits import k_core
 
-    ratings = k_core(read_ratings(fetch("amazon/ratings_Beauty.csv")), 5)
+    ratings = k_core(read_interactions(fetch("amazon/ratings_Beauty.csv")), 5)
     yield from _acfr_rows("Beauty 5-core", ratings, [("user", "user")], 1, 1 / 100)
 
 

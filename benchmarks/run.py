@@ -13,7 +13,7 @@ if __name__ == "__main__":
             print(json.dumps(list(getattr(import_module(module), name)(Path(folder)))))
     else:
         from fairexplain.commands.reproduce import write_index
-        from fairexplain.data.staging import all_or_nothing
+        from fairexplain.io.staging import all_or_nothing
         from fairexplain.report.notebooks import run_notebook
 
         with all_or_nothing() as stage:

@@ -13,8 +13,8 @@ if TYPE_CHECKING:
     from fairexplain.commands.reproduce import reproduce as reproduce
     from fairexplain.commands.rerank import rerank as rerank
     from fairexplain.data.errors import InputError as InputError
-    from fairexplain.data.named import load as load
-    from fairexplain.data.synthetic import synthetic as synthetic
+    from fairexplain.io.named import load as load
+    from fairexplain.io.synthetic import synthetic as synthetic
     from fairexplain.rerankers.policy import Policy as Policy
 
 __version__ = "0.1.0"
@@ -25,8 +25,8 @@ _HOMES = {
     "reproduce": "commands.reproduce",
     "rerank": "commands.rerank",
     "InputError": "data.errors",
-    "load": "data.named",
-    "synthetic": "data.synthetic",
+    "load": "io.named",
+    "synthetic": "io.synthetic",
     "Policy": "rerankers.policy",
 }
 __all__ = ["InputError", "Policy", "audit", "explain", "load", "measure", "reproduce", "rerank", "synthetic"]

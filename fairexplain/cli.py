@@ -18,8 +18,8 @@ from typer import Argument, Option
 
 import fairexplain as fx
 from .data.errors import InputError, refusing_when_out_of_memory, shown
-from .data.output import table_format, write_table
-from .data.staging import all_or_nothing, protect
+from .io.output import table_format, write_table
+from .io.staging import all_or_nothing, protect
 
 app = typer.Typer(
     help="How unfair a recommender is, which users and items drive that, and the cheapest fix.",

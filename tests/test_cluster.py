@@ -70,9 +70,9 @@ def test_partitioned_reranking_survives_a_killed_worker(small, client, kill_a_wo
 
 
 def test_experiment_steps_spread_over_folds(small, client, tmp_path):
-    from fairexplain.papers.acfr import own_scores
-    from fairexplain.papers.store import Store
     from fairexplain.papers.trials import Setup
+    from fairexplain.reproductions.acfr import own_scores
+    from fairexplain.reproductions.store import Store
 
     client.wait_for_workers(2)
     stores = Store(small, tmp_path / "here"), Store(small, tmp_path / "there", client.scheduler.address)

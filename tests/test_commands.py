@@ -11,7 +11,8 @@ import pytest
 
 import fairexplain as fx
 from fairexplain.commands.evidence import hold_out
-from fairexplain.data.ratings import in_both, split
+from fairexplain.data.interactions import in_both
+from fairexplain.data.splits import split
 
 
 def test_rerank_then_measure_in_every_format(files, run):
@@ -65,14 +66,15 @@ def test_every_help_has_an_example_and_loads_nothing_heavy(run):
 
 
 def test_imports_run_one_way():
-    layers = [["data"], ["models", "metrics"], ["explainers", "rerankers"], ["report"], ["commands"], ["papers"]]
+    layers = [["data"], ["registry"], ["io"], ["models"], ["measures"], ["attribution", "rerankers"], ["report"]]
+    layers += [["papers"], ["commands"], ["reproductions"]]
     height = {name: number for number, layer in enumerate(layers) for name in layer}
     edges = set()
     for path in Path(fx.__file__).parent.glob("*/*.py"):
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.ImportFrom) and (node.level == 2 or node.module.startswith("fairexplain.")):
                 edges.add((path.parent.name, node.module.removeprefix("fairexplain.").split(".")[0]))
-    assert ("explainers", "models") in edges
+    assert ("attribution", "models") in edges
     assert [(a, b) for a, b in edges if a != b and height[a] <= height[b]] == []
 
 

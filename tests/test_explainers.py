@@ -5,21 +5,21 @@ import torch
 from sklearn.metrics import ndcg_score
 
 import fairexplain as fx
-from fairexplain.data.ratings import split
-from fairexplain.explainers.acfr import acfr
-from fairexplain.explainers.influence import Influence
-from fairexplain.explainers.interventions import Intervention
-from fairexplain.explainers.plain import DenseSVDpp, Settings, plain_acfr
-from fairexplain.explainers.refit import refit, refit_ratings
-from fairexplain.explainers.retraining import CONVERGED, retrained_fall, unfairness
-from fairexplain.explainers.screen import screen
-from fairexplain.metrics.accuracy import list_accuracy, rmse
-from fairexplain.models.adam import adam_steps, stop_early
-from fairexplain.models.imputers import IMPUTERS, train_imputer
+from fairexplain.attribution.influence import Influence
+from fairexplain.attribution.interventions import Intervention
+from fairexplain.attribution.refit import refit, refit_ratings
+from fairexplain.attribution.retraining import CONVERGED, retrained_fall, unfairness
+from fairexplain.attribution.screen import screen
+from fairexplain.data.splits import split
+from fairexplain.measures.accuracy import list_accuracy, rmse
+from fairexplain.models.imputer import spectral_imputer
 from fairexplain.models.rankers import item_knn
 from fairexplain.models.solver import Ridge, solve, train
-from fairexplain.models.spectral_imputer import spectral_imputer
-from fairexplain.models.tuning import default_model
+from fairexplain.models.svdpp import default_model
+from fairexplain.papers.acfr import acfr
+from fairexplain.papers.adam import adam_steps, stop_early
+from fairexplain.papers.imputers import IMPUTERS, train_imputer
+from fairexplain.papers.plain_acfr import DenseSVDpp, Settings, plain_acfr
 
 four_cases = pytest.mark.parametrize(("by", "fairness"), [(b, f) for b in ("user", "item") for f in ("user", "item")])
 

@@ -6,16 +6,16 @@ import pytest
 import torch
 
 import fairexplain as fx
+from fairexplain.attribution import influence, refit
 from fairexplain.data.errors import StoppedShort
-from fairexplain.data.ratings import split
-from fairexplain.explainers import influence, refit
-from fairexplain.metrics.accuracy import rmse
-from fairexplain.models.imputers import train_imputer
+from fairexplain.data.splits import split
+from fairexplain.measures.accuracy import rmse
+from fairexplain.models.imputer import spectral_imputer
 from fairexplain.models.rankers import item_knn, top_n
 from fairexplain.models.solver import Ridge, invert, solve, starting_point, train
-from fairexplain.models.spectral_imputer import spectral_imputer
 from fairexplain.models.spectrum import baseline
-from fairexplain.models.tuning import default_model
+from fairexplain.models.svdpp import default_model
+from fairexplain.papers.imputers import train_imputer
 
 
 def with_other_ids(frame):

@@ -19,8 +19,8 @@ import psutil
 import pytest
 
 import fairexplain as fx
-from fairexplain.data import named
-from fairexplain.data.groups import read_groups
+from fairexplain.io import named
+from fairexplain.io.groups import read_groups
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's limits and signals")
 

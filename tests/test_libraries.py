@@ -13,8 +13,8 @@ import torch
 from distributed import LocalCluster
 
 import fairexplain as fx
+from fairexplain.attribution import interventions
 from fairexplain.data import running
-from fairexplain.explainers import interventions
 from fairexplain.models.rankers import item_knn
 from fairexplain.models.solver import Ridge, train
 

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 import fairexplain as fx
-from fairexplain.data import staging
-from fairexplain.data.output import write_text
+from fairexplain.io import staging
+from fairexplain.io.output import write_text
 
 posix = pytest.mark.skipif(os.name != "posix", reason="uses POSIX permissions and links")
 
@@ -91,7 +91,7 @@ def test_compressed_parquet_is_refused_before_any_work(files, run):
 
 
 def test_a_killed_runs_scratch_is_removed_and_a_live_ones_is_not(tmp_path):
-    code = "import sys\nfrom fairexplain.data.staging import all_or_nothing\n"
+    code = "import sys\nfrom fairexplain.io.staging import all_or_nothing\n"
     code += "with all_or_nothing() as stage:\n print(stage.folder(sys.argv[1]), flush=True); input()"
     (tmp_path / ".partial-of-my-own").mkdir()
     with subprocess.Popen(

@@ -9,9 +9,9 @@ import nbformat
 import pytest
 
 import fairexplain as fx
-from fairexplain.data.candidates import read_candidates
-from fairexplain.data.output import write_table
-from fairexplain.data.ratings import split
+from fairexplain.data.splits import split
+from fairexplain.io.lists import read_lists
+from fairexplain.io.output import write_table
 from fairexplain.models.rankers import item_knn
 
 ROOT = Path(__file__).parents[1]
@@ -36,7 +36,7 @@ def test_recipe(library, small, tmp_path):
     train.to_csv(tmp_path / "train.csv", index=False)
     code = f"{recipe}\nprint(__import__('json').dumps(list({BEST_FOR_USER_7[library]})))"
     expected = json.loads(subprocess.check_output([PYTHON, "-c", code], cwd=tmp_path).splitlines()[-1])
-    lists = read_candidates(tmp_path / "recs.parquet")
+    lists = read_lists(tmp_path / "recs.parquet")
     assert lists.top(5).frame().query("user == '007'").item.tolist() == expected
     assert not lists.within(fx.load(train).ratings).any()
     assert fx.rerank(lists, train, groups).after.disparity["continent"] < 0.01

@@ -11,11 +11,13 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import fairexplain as fx
-from fairexplain.data.candidates import read_candidates
-from fairexplain.data.groups import read_groups
-from fairexplain.data.output import write_table
-from fairexplain.data.ratings import align, folds, k_core, read_ratings, split
-from fairexplain.data.tables import Reading
+from fairexplain.data.interactions import align
+from fairexplain.data.splits import folds, k_core, split
+from fairexplain.io.groups import read_groups
+from fairexplain.io.interactions import read_interactions
+from fairexplain.io.lists import read_lists
+from fairexplain.io.output import write_table
+from fairexplain.io.tables import Reading
 
 CLEAN = "user,item,rating\n007,a,3.5\n7,a,4\n7,b,0\n"
 ROWS = [("7", "a", 4.0), ("7", "b", 0.0), ("007", "a", 3.5)]
@@ -60,7 +62,7 @@ def zipped(content, name):
 
 @pytest.mark.parametrize("form", FORMS)
 def test_text_forms(form, save):
-    assert rows(read_ratings(save(FORMS[form]))) == ROWS
+    assert rows(read_interactions(save(FORMS[form]))) == ROWS
 
 
 def test_containers_and_options(save, tmp_path):
@@ -69,11 +71,11 @@ def test_containers_and_options(save, tmp_path):
     frame.to_excel(tmp_path / "r.xlsx", index=False, startrow=2, startcol=1)
     sources = [save(gzip.compress(CLEAN.encode()), "r.csv.gz"), save(zipped(CLEAN, "r.csv"), "r.zip"), frame]
     for source in [*sources, tmp_path / "r.parquet", tmp_path / "r.xlsx", frame.set_index(["user", "item"])]:
-        assert rows(read_ratings(source)) == ROWS
-    assert rows(read_ratings(save(CLEAN.encode("utf-16")), Reading("utf-16"))) == ROWS
+        assert rows(read_interactions(source)) == ROWS
+    assert rows(read_interactions(save(CLEAN.encode("utf-16")), Reading("utf-16"))) == ROWS
     names = Reading(columns={"user": "cust", "item": "code", "rating": "grade"})
-    assert rows(read_ratings(save("cust,code,grade\n" + BODY), names)) == ROWS
-    assert rows(read_ratings(save("a,007,3.5\na,7,4\nb,7,0"), Reading(columns={"user": "2", "item": "1"}))) == ROWS
+    assert rows(read_interactions(save("cust,code,grade\n" + BODY), names)) == ROWS
+    assert rows(read_interactions(save("a,007,3.5\na,7,4\nb,7,0"), Reading(columns={"user": "2", "item": "1"}))) == ROWS
 
 
 @pytest.mark.parametrize(
@@ -100,20 +102,20 @@ def test_containers_and_options(save, tmp_path):
 )
 def test_refusals_name_the_cause(content, message, save):
     with pytest.raises(fx.InputError, match=f"table.csv.*{message}"):
-        read_ratings(save(content))
+        read_interactions(save(content))
 
 
 def test_frames_get_the_same_checks():
     good = {"user": [1, 2], "item": [1, 2], "rating": [1, 2]}
     for fault in [{"rating": [1, np.nan]}, {"user": [1, None]}, {"item": [1.0, 2.0**60]}, {"user": ["a", None]}]:
         with pytest.raises(fx.InputError, match="ratings frame, row 2"):
-            read_ratings(pd.DataFrame(good | fault))
+            read_interactions(pd.DataFrame(good | fault))
 
 
 def test_ids_come_back_as_typed(save):
     ids = ["0439893577", "439893577", "9007199254740992", "9007199254740993", "NA", "12.0"]
-    assert set(read_ratings(save("".join(f"u,{i},1\n" for i in ids))).items.labels) == set(ids)
-    assert read_ratings(pd.DataFrame({"user": [3], "item": [2**62 + 1]})).frame().item.tolist() == [2**62 + 1]
+    assert set(read_interactions(save("".join(f"u,{i},1\n" for i in ids))).items.labels) == set(ids)
+    assert read_interactions(pd.DataFrame({"user": [3], "item": [2**62 + 1]})).frame().item.tolist() == [2**62 + 1]
 
 
 def test_ids_match_across_types_and_strangers_are_refused():
@@ -129,8 +131,8 @@ def test_ids_match_across_types_and_strangers_are_refused():
 
 
 def test_repeats_keep_the_latest_or_the_last(save):
-    dated = read_ratings(save("user,item,rating,date\n1,a,2,2024-03-01\n1,b,1,2024-01-01\n1,a,3,2024-01-31\n"))
-    undated = read_ratings(save("1,a,2\n1,b,-1\n1,a,3\n1,c,\n"))
+    dated = read_interactions(save("user,item,rating,date\n1,a,2,2024-03-01\n1,b,1,2024-01-01\n1,a,3,2024-01-31\n"))
+    undated = read_interactions(save("1,a,2\n1,b,-1\n1,a,3\n1,c,\n"))
     assert list(dated.value) == [2, 1] and list(undated.value) == [3, -1]
     assert "1 repeated" in dated.notes[0] and "1 rows with an empty" in undated.notes[0]
 
@@ -200,7 +202,7 @@ CANDIDATES = {
 @pytest.mark.parametrize("form", CANDIDATES)
 def test_candidate_forms(form, save):
     source = CANDIDATES[form]
-    lists = read_candidates(save(source) if isinstance(source, str) else source)
+    lists = read_lists(save(source) if isinstance(source, str) else source)
     assert [(str(u), str(i), rank) for u, i, rank in rows(lists)] == LISTS
     assert lists.score[0] > lists.score[1]
 
@@ -209,17 +211,17 @@ def test_candidate_forms(form, save):
 def test_every_kind_of_mask_is_dropped(masks):
     scores = np.random.default_rng(0).random(12)
     scores[::2] += np.resize(masks, 6)
-    lists = read_candidates(pd.DataFrame({"user": 1, "item": range(12), "score": scores}))
+    lists = read_lists(pd.DataFrame({"user": 1, "item": range(12), "score": scores}))
     assert set(lists.frame().item) == {1, 3, 5, 7, 9, 11} and "6 masked" in lists.notes[0]
 
 
 def test_a_trec_run_is_ordered_as_trec_eval_orders_it(save):
     run = save("1 Q0 a 1 0.1 x\n1 Q0 b 2 0.5 x\n1 Q0 c 3 0.9 x\n1 Q0 d 4 0.5 x\n")
-    assert list(read_candidates(run).frame().item) == ["c", "d", "b", "a"]
+    assert list(read_lists(run).frame().item) == ["c", "d", "b", "a"]
 
 
 def test_equal_ranks_go_by_score(save):
-    assert list(read_candidates(save("user,item,rank,score\n1,a,1,0.1\n1,b,1,0.9\n")).frame().item) == ["b", "a"]
+    assert list(read_lists(save("user,item,rank,score\n1,a,1,0.1\n1,b,1,0.9\n")).frame().item) == ["b", "a"]
 
 
 @pytest.mark.parametrize(("first_user", "first_item"), [(0, 0), (1, 0), (0, 1), (1, 1)])
@@ -259,7 +261,7 @@ def test_limits_in_a_targets_table_are_refused(save, two_countries):
 def test_nested_parquet(tmp_path):
     items = [[{"item_id": 2, "score": 0.9}, {"item_id": 1, "score": 0.5}], [{"item_id": 0, "score": 0.2}]]
     pd.DataFrame({"user_id": [0, 1], "items": items}).to_parquet(tmp_path / "lists.parquet")
-    assert rows(read_candidates(tmp_path / "lists.parquet")) == [(0, 2, 1), (0, 1, 2), (1, 0, 1)]
+    assert rows(read_lists(tmp_path / "lists.parquet")) == [(0, 2, 1), (0, 1, 2), (1, 0, 1)]
 
 
 @pytest.mark.parametrize(
@@ -268,7 +270,7 @@ def test_nested_parquet(tmp_path):
 )
 def test_ambiguous_candidates_are_refused(content, message, save):
     with pytest.raises(fx.InputError, match=message):
-        read_candidates(save(content))
+        read_lists(save(content))
 
 
 def test_core_splits_and_alignment(small):
@@ -279,9 +281,9 @@ def test_core_splits_and_alignment(small):
         frame = frame[(frame.groupby("item").user.transform("size") >= 15)]
     assert rows(core) == list(frame.itertuples(index=False, name=None)) != rows(ratings)
     assert sorted(row for _, test in folds(ratings) for row in rows(test)) == sorted(rows(ratings))
-    shuffled = read_ratings(ratings.frame().sample(frac=1, random_state=0))
+    shuffled = read_interactions(ratings.frame().sample(frac=1, random_state=0))
     assert rows(split(shuffled, seed=3)[1]) == rows(split(ratings, seed=3)[1]) != rows(split(ratings, seed=4)[1])
-    train, test = split(read_ratings(ratings.frame().assign(time=np.arange(len(ratings))[::-1])), by_time=True)
+    train, test = split(read_interactions(ratings.frame().assign(time=np.arange(len(ratings))[::-1])), by_time=True)
     assert train.time.max() < test.time.min() and len(test) == round(len(ratings) / 5)
     aligned = align(ratings, core.users, core.items, "the core")
     assert rows(aligned) == rows(core) and f"{len(ratings) - len(core):,} test ratings" in aligned.notes[0]
@@ -297,9 +299,9 @@ awkward = st.text(st.sampled_from(list("ab7'=+-@\",;|: \t<$é日")), min_size=1,
     st.sampled_from(["csv", "tsv", "parquet", "csv.gz"]),
 )
 def test_what_we_write_reads_back(tmp_path, scores, ending):
-    lists = read_candidates(pd.DataFrame([(*pair, s) for pair, s in scores.items()], columns=["user", "item", "score"]))
+    lists = read_lists(pd.DataFrame([(*pair, s) for pair, s in scores.items()], columns=["user", "item", "score"]))
     write_table(lists.frame(), tmp_path / f"lists.{ending}")
-    pd.testing.assert_frame_equal(read_candidates(tmp_path / f"lists.{ending}").frame(), lists.frame())
+    pd.testing.assert_frame_equal(read_lists(tmp_path / f"lists.{ending}").frame(), lists.frame())
 
 
 pieces = [*"\n\r,;\t |\"'-.017a\0\x1f", "::", "user", "item", "rating", "score", "rank", "country", "sep=", "nan", "Q0"]
@@ -311,7 +313,7 @@ pieces = [*"\n\r,;\t |\"'-.017a\0\x1f", "::", "user", "item", "rating", "score",
     st.sampled_from(["csv"] * 8 + ["gz", "zip", "xlsx", "parquet"]),
 )
 def test_any_bytes_succeed_or_raise_our_error(save, content, ending):
-    for reader in (read_ratings, read_candidates, read_groups):
+    for reader in (read_interactions, read_lists, read_groups):
         try:
             assert len(reader(save(content, f"fuzz.{ending}")).items) > 0
         except fx.InputError as error:

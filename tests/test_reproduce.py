@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 import fairexplain as fx
-from fairexplain.papers import store
 from fairexplain.papers.trials import Method, Setup, Trial, evaluate
+from fairexplain.reproductions import store
 
 
 def test_a_batch_resumes_and_indexes_its_verdicts(tmp_path, save):

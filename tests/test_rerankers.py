@@ -5,10 +5,10 @@ from scipy import sparse
 from scipy.optimize import linprog
 
 import fairexplain as fx
-from fairexplain.explainers.provider import provider_scores
-from fairexplain.metrics.visibility import slot_weights
+from fairexplain.attribution.provider import provider_scores
+from fairexplain.measures.providers import slot_weights
 from fairexplain.models.rankers import item_knn
-from fairexplain.rerankers.configre import configre_phases
+from fairexplain.papers.configre import configre_phases
 
 LEVELS = ["continent", "country"]
 
@@ -254,7 +254,7 @@ def test_provider_scores_equal_removing_and_measuring(by, attention):
 
 @pytest.mark.real
 def test_movies_targets():
-    from fairexplain.data.ratings import split
+    from fairexplain.data.splits import split
 
     data = fx.load("movies")
     train, test = split(data.ratings)

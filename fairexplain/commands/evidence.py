@@ -13,27 +13,31 @@ from os import PathLike
 import pandas as pd
 
 from .inputs import Data, Grouping, Recs
-from ..data.candidates import Candidates, read_candidates
+from ..data.dataset import Dataset
 from ..data.errors import InputError, at_least, one_of
-from ..data.groups import Groups, read_profiles, title_column
+from ..data.groups import Groups
 from ..data.ids import match
-from ..data.named import load
-from ..data.ratings import Ratings, align, in_both, k_core, read_ratings, split
-from ..data.synthetic import Dataset
-from ..data.tables import Reading, Source
+from ..data.interactions import Interactions, align, in_both
+from ..data.lists import Lists
+from ..data.splits import k_core, split
+from ..io.interactions import read_interactions
+from ..io.lists import read_lists
+from ..io.named import load
+from ..io.profiles import read_profiles, title_column
+from ..io.tables import Reading, Source
 
 # %% ../../nbs/commands/05_evidence.ipynb #53e6e4ec
 @dataclass(frozen=True)
 class Holdout:
     "The ratings, divided."
 
-    train: Ratings
-    test: Ratings  # on the ids of `train`
-    for_lists: Ratings | None  # what the lists may fairly be scored on
+    train: Interactions
+    test: Interactions  # on the ids of `train`
+    for_lists: Interactions | None  # what the lists may fairly be scored on
     how: str
 
 
-def _given_test(ratings: Ratings, test: Ratings, own_lists: bool) -> Holdout:
+def _given_test(ratings: Interactions, test: Interactions, own_lists: bool) -> Holdout:
     "The division that the user's own test set makes."
     for by in ("user", "item"):
         match(ratings.ids(by), test.ids(by), by, ratings.name, test.name)
@@ -46,7 +50,7 @@ def _given_test(ratings: Ratings, test: Ratings, own_lists: bool) -> Holdout:
     return Holdout(train, test, unseen if len(unseen) else None, f"the rows of {test.name}")
 
 
-def hold_out(ratings: Ratings, test: Ratings | None, by_time: bool, own_lists: bool, seed: int) -> Holdout:
+def hold_out(ratings: Interactions, test: Interactions | None, by_time: bool, own_lists: bool, seed: int) -> Holdout:
     "Training and test ratings, from the user's own test set or by a split."
     if test is None:
         train, held = split(ratings, 0.2, seed, by_time)
@@ -69,7 +73,7 @@ class Sources:
 
     ratings: Data
     recs: Recs | None = None
-    test: Source | Ratings | None = None
+    test: Source | Interactions | None = None
     users: Source | None = None
     items: Source | None = None
     split: str = "random"
@@ -88,9 +92,9 @@ class Evidence:
 
     data: Dataset  # its ratings are the log, cut to the core if one was asked for
     groups: Groups | None
-    recs: Candidates | None
+    recs: Lists | None
     held: Holdout
-    known: tuple[Ratings, ...]  # every rating that was passed, in the log or in the test set
+    known: tuple[Interactions, ...]  # every rating that was passed, in the log or in the test set
 
 
 def _with_profiles(data: Dataset, sources: Sources, grouping: Grouping, reading: Reading) -> Dataset:
@@ -118,8 +122,8 @@ def read_evidence(sources: Sources, grouping: Grouping, reading: Reading, seed: 
     "Read all of an audit's inputs, and divide the ratings."
     whole = load(sources.ratings, reading)
     groups = grouping.read(whole, sources.ratings, reading)
-    recs = None if sources.recs is None else read_candidates(sources.recs, reading)
-    test = None if sources.test is None else read_ratings(sources.test, reading)
+    recs = None if sources.recs is None else read_lists(sources.recs, reading)
+    test = None if sources.test is None else read_interactions(sources.test, reading)
     log = k_core(whole.ratings, sources.core) if sources.core > 1 else whole.ratings
     held = hold_out(log, test, sources.split == "time", recs is not None, seed)
     data = replace(_with_profiles(whole, sources, grouping, reading), ratings=log)

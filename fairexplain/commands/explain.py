@@ -13,7 +13,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from ..attribution.provider import provider_scores
 from .inputs import Data, Grouping, Levels, Recs, gather
+from ..data.dataset import Dataset
 from fairexplain.data.errors import (
     InputError,
     at_least,
@@ -23,14 +25,14 @@ from fairexplain.data.errors import (
     refusing_when_out_of_memory,
     shown,
 )
-from ..data.groups import Groups, read_profiles, title_column
+from ..data.groups import Groups
 from ..data.ids import Ids
-from ..data.named import load
-from ..data.ratings import Ratings, split
+from ..data.interactions import Interactions
 from ..data.running import cluster
-from ..data.synthetic import Dataset
-from ..data.tables import Reading, Source
-from ..explainers.provider import provider_scores
+from ..data.splits import split
+from ..io.named import load
+from ..io.profiles import read_profiles, title_column
+from ..io.tables import Reading, Source
 from ..report.page import bullets, listed, table
 
 # %% ../../nbs/commands/04_explain.ipynb #e60cb819
@@ -107,7 +109,7 @@ def ranked(scores: pd.DataFrame, data: Dataset, by: str, ids: Ids) -> pd.DataFra
 
 # %% ../../nbs/commands/04_explain.ipynb #ea98b3f6
 def _model_scores(
-    ratings: Ratings,
+    ratings: Interactions,
     by: str,
     fairness: Any,
     method: str,
@@ -117,16 +119,16 @@ def _model_scores(
     own: Any,
     **run: Any,
 ) -> pd.DataFrame:
-    from fairexplain.explainers.acfr import acfr
-    from fairexplain.explainers.influence import Influence
-    from fairexplain.explainers.interventions import Intervention
-    from fairexplain.explainers.plain import plain_acfr
-    from fairexplain.explainers.refit import refit, refit_ratings
-    from fairexplain.explainers.retraining import retrained_fall
-    from fairexplain.models.adam import train_as_paper
-    from fairexplain.models.imputers import train_imputer
-    from fairexplain.models.spectral_imputer import Imputer, spectral_imputer
-    from fairexplain.models.tuning import default_model
+    from fairexplain.attribution.influence import Influence
+    from fairexplain.attribution.interventions import Intervention
+    from fairexplain.attribution.refit import refit, refit_ratings
+    from fairexplain.attribution.retraining import retrained_fall
+    from fairexplain.models.imputer import Imputer, spectral_imputer
+    from fairexplain.models.svdpp import default_model
+    from fairexplain.papers.acfr import acfr
+    from fairexplain.papers.adam import train_as_paper
+    from fairexplain.papers.imputers import train_imputer
+    from fairexplain.papers.plain_acfr import plain_acfr
 
     client, paper, count = run.pop("client"), own == "paper", len(ratings.ids(by))
     fit, validation = split(ratings, 0.1, run["seed"]) if paper else (ratings, ratings)

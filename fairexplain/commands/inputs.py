@@ -12,20 +12,22 @@ from typing import TypeAlias
 
 import pandas as pd
 
-from ..data.candidates import Candidates, read_candidates
+from ..data.dataset import Dataset
 from ..data.errors import InputError, at_least, one_of, shown
-from ..data.groups import Groups, read_groups
+from ..data.groups import Groups
 from ..data.ids import Array, Ids, match, refuse_lost_zeros
-from ..data.named import NAMED, load
-from ..data.ratings import Ratings
-from ..data.synthetic import Dataset
-from ..data.tables import USUAL, Reading, Source
-from ..metrics.targets import providers_of
-from ..metrics.visibility import Providers
+from ..data.interactions import Interactions
+from ..data.lists import Lists
+from ..io.groups import read_groups
+from ..io.lists import read_lists
+from ..io.named import NAMED, load
+from ..io.tables import USUAL, Reading, Source
+from ..measures.providers import Providers
+from ..measures.targets import providers_of
 
 # %% ../../nbs/commands/01_inputs.ipynb #76539a99
-Data: TypeAlias = Source | Ratings | Dataset
-Recs: TypeAlias = Source | Candidates | Array | tuple[Array, ...]
+Data: TypeAlias = Source | Interactions | Dataset
+Recs: TypeAlias = Source | Lists | Array | tuple[Array, ...]
 Levels = str | Sequence[str] | None
 
 
@@ -46,7 +48,7 @@ class Grouping:
         "The groups that were passed, or else those that came with `ratings`, from which `data` was loaded."
         source = self.groups if self.groups is not None else data.groups
         if source is None and self.levels:
-            if isinstance(ratings, Ratings | Dataset) or (isinstance(ratings, str) and ratings in NAMED):
+            if isinstance(ratings, Interactions | Dataset) or (isinstance(ratings, str) and ratings in NAMED):
                 raise InputError(
                     f"--levels names columns of a groups table, and {data.title} has none. Pass --groups FILE."
                 )
@@ -60,7 +62,7 @@ class Grouping:
 class Inputs:
     "Candidates, with the ratings and groups that say what each provider is owed."
 
-    candidates: Candidates
+    candidates: Lists
     data: Dataset
     groups: Groups
     providers: Providers
@@ -68,7 +70,7 @@ class Inputs:
     notes: tuple[str, ...]
 
 # %% ../../nbs/commands/01_inputs.ipynb #e653b61b
-def _require_ids(candidates: Candidates, ratings: Ratings, groups: Groups) -> None:
+def _require_ids(candidates: Lists, ratings: Interactions, groups: Groups) -> None:
     "Refuse arrays without ids, unless the ids really are the positions 0, 1, 2 and so on."
 
     def numbered(count: int) -> Ids:
@@ -94,7 +96,7 @@ def _require_ids(candidates: Candidates, ratings: Ratings, groups: Groups) -> No
         )
 
 
-def _oddities(candidates: Candidates, ratings: Ratings, k: int) -> list[str]:
+def _oddities(candidates: Lists, ratings: Interactions, k: int) -> list[str]:
     "Notes on what is allowed in the candidates, but may be a surprise."
     counts = {
         "candidates are items that their user has already rated; they were kept.": candidates.within(ratings).sum(),
@@ -107,7 +109,7 @@ def _oddities(candidates: Candidates, ratings: Ratings, k: int) -> list[str]:
 def gather(recs: Recs, ratings: Data, grouping: Grouping, k: int, reading: Reading = USUAL) -> Inputs:
     "Read and cross-check what the provider commands need."
     at_least("k", k, 1)
-    candidates = read_candidates(recs, reading)
+    candidates = read_lists(recs, reading)
     data = load(ratings, reading)
     groups = grouping.read(data, ratings, reading)
     if groups is None:

@@ -14,13 +14,14 @@ import numpy as np
 import pandas as pd
 
 from .inputs import Data, Grouping, Levels, Recs, gather
-from ..data.candidates import Candidates
 from ..data.errors import InputError
 from ..data.groups import Groups
-from ..data.ratings import Ratings, in_both, read_ratings
-from ..data.tables import Reading, Source
-from ..metrics.accuracy import list_accuracy
-from ..metrics.visibility import Providers
+from ..data.interactions import Interactions, in_both
+from ..data.lists import Lists
+from ..io.interactions import read_interactions
+from ..io.tables import Reading, Source
+from ..measures.accuracy import list_accuracy
+from ..measures.providers import Providers
 from ..report.page import bullets, percent
 
 # %% ../../nbs/commands/02_measure.ipynb #64f01fbf
@@ -74,7 +75,7 @@ class Measurement:
         return bullets([*self.findings(), *self.notes])._repr_html_()
 
 # %% ../../nbs/commands/02_measure.ipynb #bc4ee969
-def measured(lists: Candidates, providers: Providers, k: int, test: Ratings | None = None) -> Measurement:
+def measured(lists: Lists, providers: Providers, k: int, test: Interactions | None = None) -> Measurement:
     "Measure the top `k` of lists that are already read."
     top = lists.top(k)
     visibility, exposure = providers.load(top), providers.load(top, "exposure")
@@ -101,7 +102,7 @@ def measure(
     levels: Levels = None,  # columns of `groups`, coarse to fine
     k: int = 10,  # the length of a list
     *,
-    test: Source | Ratings | None = None,  # held-out ratings, for NDCG and precision
+    test: Source | Interactions | None = None,  # held-out ratings, for NDCG and precision
     targets: Source = "ratings",  # ratings, catalogue, equal, or a table of shares
     counting: str = "split",  # split or full, for items in several groups
     item_column: str | None = None,  # the id column of `groups`
@@ -111,7 +112,7 @@ def measure(
     "The provider disparity of each user's top `k`, and their accuracy if there are test ratings."
     reading = Reading(encoding, columns)
     inputs = gather(recs, ratings, Grouping(groups, levels, item_column, targets, counting), k, reading)
-    held = None if test is None else read_ratings(test, reading)
+    held = None if test is None else read_interactions(test, reading)
     result = measured(inputs.candidates, inputs.providers, k, held)
     if held is not None:
         held = held.noting(in_both(held, inputs.data.ratings).sum(), "test ratings are also training ratings.")

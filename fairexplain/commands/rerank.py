@@ -19,17 +19,18 @@ import pandas as pd
 
 from .inputs import Data, Grouping, Inputs, Levels, Recs, gather
 from .measure import Measurement, measured
-from ..data.candidates import Candidates, joined, read_candidates
 from ..data.errors import InputError, at_least, one_of, refuse_unused, shown
 from ..data.groups import Groups
 from ..data.ids import Array, Ids
+from ..data.lists import Lists, joined
 from ..data.running import Workers, cluster
-from ..data.tables import Reading, Source
-from ..metrics.targets import barred_items
-from ..metrics.visibility import slot_weights
+from ..io.lists import read_lists
+from ..io.tables import Reading, Source
+from ..measures.providers import slot_weights
+from ..measures.targets import barred_items
+from ..papers.baselines import cpfair, pfair
+from ..papers.configre import configre
 from ..report.page import bullets, listed, percent, table
-from ..rerankers.baselines import cpfair, pfair
-from ..rerankers.configre import configre
 from ..rerankers.fitting import fit_policy
 from ..rerankers.optimal import Certificate, optimal, optimal_parts
 from ..rerankers.policy import Policy
@@ -68,7 +69,7 @@ class Goal:
 class Reranking:
     "What `rerank` made."
 
-    chosen: Candidates
+    chosen: Lists
     inputs: Inputs
     k: int
     attention: str
@@ -76,7 +77,7 @@ class Reranking:
     certificate: Certificate | None  # from the optimal method only
     notes: tuple[str, ...]
     parts: Sequence[
-        Callable[[], Candidates]
+        Callable[[], Lists]
     ] = ()  # each loads some users' full candidates, if `inputs` holds only their top
 
     @cached_property
@@ -151,16 +152,16 @@ class Reranking:
 SAMPLE = 20_000_000  # candidates that a policy is fitted to, at most
 
 
-def _allowed(candidates: Candidates, barred: Array) -> Candidates:
+def _allowed(candidates: Lists, barred: Array) -> Lists:
     "The candidates, without the barred items."
     return candidates.take(np.flatnonzero(~barred[candidates.item])) if barred.any() else candidates
 
 
-def _load_allowed(load: Callable[[], Candidates], barred: Array) -> Candidates:
+def _load_allowed(load: Callable[[], Lists], barred: Array) -> Lists:
     return _allowed(load(), barred)
 
 
-def _sample(fair: Reranking) -> tuple[Candidates, Array]:
+def _sample(fair: Reranking) -> tuple[Lists, Array]:
     "Some users' full candidates, and those users' row numbers."
     loaders = fair.parts or [lambda: fair.inputs.candidates]
     samples, rows, first = [], [], 0
@@ -199,13 +200,13 @@ def _policy(fair: Reranking) -> Policy:
     return Policy(dict(zip(keys, known)), unknown, fair.k, fair.attention == "exposure", fair.cap, of_group, fitted)
 
 # %% ../../nbs/commands/03_rerank.ipynb #1e185eb5
-def _by_a_papers_method(method: str, candidates: Candidates, inputs: Inputs, k: int) -> Candidates:
+def _by_a_papers_method(method: str, candidates: Lists, inputs: Inputs, k: int) -> Lists:
     "The lists of CONFIGRE or one of its baselines, in the recommender's own scores."
     providers = inputs.providers
     if np.abs(providers.excess(providers.load(candidates.top(k)))).max() < 0.5:  # as fair as whole slots allow
         return candidates.top(k)
     guided = replace(candidates, score=tie_broken(candidates, k), given=np.arange(len(candidates)))  # to trace them
-    methods: dict[str, Callable[..., Candidates]] = {
+    methods: dict[str, Callable[..., Lists]] = {
         "configre": configre,
         "pfair": pfair,
         "cpfair": partial(cpfair, ratings=inputs.data.ratings),
@@ -217,7 +218,7 @@ def reranked(
     inputs: Inputs,
     goal: Goal,
     client: Any = None,
-    parts: Sequence[Callable[[], Candidates]] = (),  # the full candidates, if `inputs` holds only their top
+    parts: Sequence[Callable[[], Lists]] = (),  # the full candidates, if `inputs` holds only their top
 ) -> Reranking:
     "Re-rank inputs that are already read."
     k, method = goal.k, goal.method
@@ -249,17 +250,15 @@ def reranked(
     return Reranking(chosen, inputs, k, goal.attention, goal.cap, certificate, notes, parts)
 
 # %% ../../nbs/commands/03_rerank.ipynb #cfcd1f98
-def _read_part(path: Path, reading: Reading, items: Ids | None = None) -> Candidates:
-    part = read_candidates(path, reading)
+def _read_part(path: Path, reading: Reading, items: Ids | None = None) -> Lists:
+    part = read_lists(path, reading)
     return part if items is None else part.on(items)
 
 
-def _partitioned(
-    folder: Path, k: int, reading: Reading, client: Any
-) -> tuple[Candidates, list[Callable[[], Candidates]]]:
+def _partitioned(folder: Path, k: int, reading: Reading, client: Any) -> tuple[Lists, list[Callable[[], Lists]]]:
     "The top `k` of all the files' users, and a loader for each file."
     files = sorted(folder.absolute().glob("*.parquet"))
-    tops = Workers(partial(_read_part, reading=reading), files, client).map(Candidates.top, k)
+    tops = Workers(partial(_read_part, reading=reading), files, client).map(Lists.top, k)
     items = Ids.encode(tops[0].items.labels.append([top.items.labels for top in tops[1:]]))[0]
     users = Ids(
         *(getattr(tops[0].users, n).append([getattr(top.users, n) for top in tops[1:]]) for n in ("labels", "keys"))
@@ -294,7 +293,7 @@ def rerank(
     "Lists of `k` in which every provider group has its share."
     goal = Goal(k, method, attention, tolerance, cap)
     refuse_unused({"scheduler": method != "optimal" and scheduler is not None}, "only the optimal method is shared out")
-    reading, parts = Reading(encoding, columns), list[Callable[[], Candidates]]()
+    reading, parts = Reading(encoding, columns), list[Callable[[], Lists]]()
     with cluster(scheduler) as client:
         if client and isinstance(recs, str | PathLike) and any(Path(recs).glob("*.parquet")):
             recs, parts = _partitioned(Path(recs), k, reading, client)

@@ -14,7 +14,7 @@ from scipy import sparse
 
 from ..data.ids import Array
 from ..data.running import Workers, progress
-from ..metrics.visibility import Providers
+from ..measures.providers import Providers
 from .prices import Shard
 from .program import Program, one_hot
 

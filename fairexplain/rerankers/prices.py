@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ..data.candidates import Candidates, starts_of
 from ..data.ids import Array
+from ..data.lists import Lists, starts_of
 from ..data.running import Scan
 from .ties import tie_broken
 
@@ -82,7 +82,7 @@ class Rules:
 class Shard:
     "Some users' useful candidates. The users are dealt into `blocks`, whose totals are reported apart."
 
-    def __init__(self, candidates: Candidates, rules: Rules, blocks: int = 1) -> None:
+    def __init__(self, candidates: Lists, rules: Rules, blocks: int = 1) -> None:
         k = len(rules.weights)
         useful = np.flatnonzero(_useful(candidates.starts, candidates.item, rules.kind, k))
         self.lists = candidates.take(useful)

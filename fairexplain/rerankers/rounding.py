@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ..data.candidates import Candidates
 from ..data.ids import Array
+from ..data.lists import Lists
 from .prices import Rules, Shard
 from .program import Program, one_hot
 
@@ -52,7 +52,7 @@ def marginal(shard: Shard, plan: Plan) -> tuple[pd.DataFrame, float, Array]:
     return options, *shard.total(picks)
 
 
-def settled(shard: Shard, decision: tuple[Plan, Array]) -> Candidates:
+def settled(shard: Shard, decision: tuple[Plan, Array]) -> Lists:
     "The shard's final lists, given the plan and which of its options were chosen."
     (picks, options), chosen = _lists_in(shard, decision[0]), decision[1]
     leaving, entering = (
