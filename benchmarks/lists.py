@@ -27,6 +27,7 @@ from fairexplain.models.rankers import item_knn, top_n
 from fairexplain.papers.baselines import cpfair, pfair
 from fairexplain.papers.configre import configre
 from fairexplain.rerankers.optimal import optimal
+from fairexplain.rerankers.protocol import Goal
 
 Rows = Iterator[dict[str, Any]]
 
@@ -49,9 +50,9 @@ def _against_sorting(name: str, targets: bool) -> Rows:
     ranks = replace(knn, score=discount(knn.rank))
     sort = timed(lambda: np.argsort(knn.score)).seconds
     for work, run, target in [
-        ("Optimal", lambda: optimal(knn, providers, 10)[0], 5),
-        ("Optimal, exposure", lambda: optimal(knn, providers, 10, attention="exposure")[0], None),
-        ("Optimal, on popularity scores (all tied)", lambda: optimal(tied, providers, 10)[0], None),
+        ("Optimal", lambda: optimal(knn, providers, Goal(10))[0], 5),
+        ("Optimal, exposure", lambda: optimal(knn, providers, Goal(10, attention="exposure"))[0], None),
+        ("Optimal, on popularity scores (all tied)", lambda: optimal(tied, providers, Goal(10))[0], None),
         ("CONFIGRE", lambda: configre(knn, providers, 10), 3),
         ("CONFIGRE, on ranks", lambda: configre(ranks, providers, 10), None),
         ("P-Fair", lambda: pfair(knn, providers, 10), None),
@@ -78,9 +79,9 @@ def reranking(_: Path) -> Rows:
 
 def whole_program(_: Path) -> Rows:
     _, _, _, knn, providers = prepared()
-    optimal(knn, providers, 10)  # loads the compiled scans
+    optimal(knn, providers, Goal(10))  # loads the compiled scans
     few = knn.between(0, 300)
-    ours, groups = timed(lambda: optimal(few, providers, 10)), sparse.eye_array(len(providers.target))
+    ours, groups = timed(lambda: optimal(few, providers, Goal(10))), sparse.eye_array(len(providers.target))
     lists = sparse.csr_array((np.ones(len(few)), (few.user, np.arange(len(few)))))
     rows = sparse.block_array([[providers.a[few.item].T, groups, -groups], [lists, None, None]])
     cost = np.append(-few.score, np.full(2 * groups.shape[0], 100 * np.ptp(few.score)))
@@ -120,14 +121,14 @@ def serving(_: Path) -> Rows:
 def other_rerankers(folder: Path) -> Rows:
     "The peers know one level and one group an item, so here every film has only its first country."
     known, test, groups, knn, _ = prepared()
-    optimal(knn, providers_of(known.items, known, groups), 10)
+    optimal(knn, providers_of(known.items, known, groups), Goal(10))
     first = groups.weights("country", known.items).argmax(axis=1)
     single = read_groups(pd.DataFrame({"item": known.items.labels, "country": first}))
     providers, few = providers_of(known.items, known, single), knn.of(np.arange(0, len(knn.users), 6))
     pd.DataFrame({"user": few.user, "item": few.item, "score": few.score}).to_parquet(folder / "recs.parquet")
     pd.DataFrame({"group": providers.a.argmax(axis=1)}).to_parquet(folder / "groups.parquet")
     pd.DataFrame({"share": np.maximum(providers.target, 1e-9)}).to_parquet(folder / "targets.parquet")
-    ours = timed(lambda: optimal(few, providers, 10)[0])
+    ours = timed(lambda: optimal(few, providers, Goal(10))[0])
     for name, seconds in peer("rerankers", folder).items():
         lists = read_lists(folder / f"{name}.parquet")
         lists = replace(lists, users=few.users, items=few.items, item=lists.items.labels.to_numpy()[lists.item])

@@ -8,7 +8,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 import fairexplain as fx
-from fairexplain.data.running import Workers
+from fairexplain.data.executor import ThisMachine, Workers, executor, running_on
 from fairexplain.models.rankers import item_knn
 
 
@@ -28,8 +28,8 @@ def kill_a_worker(client, monkeypatch):
         victim, rounds, original = min(client.run(os.getpid).values()), [], Workers.map
 
         def counted(self, *arguments, **options):
-            rounds.append(self.client)
-            if self.client and rounds.count(self.client) == nth:
+            rounds.append(self.executor.remote)
+            if self.executor.remote and sum(rounds) == nth:
                 threading.Timer(0.02, os.kill, [victim, 9]).start()
             return original(self, *arguments, **options)
 
@@ -78,3 +78,16 @@ def test_experiment_steps_spread_over_folds(small, client, tmp_path):
     stores = Store(small, tmp_path / "here"), Store(small, tmp_path / "there", client.scheduler.address)
     local, remote = (store.run(own_scores, Setup(rate=2e-3), range(2)) for store in stores)
     assert local.part.equals(remote.part) and local.score.corr(remote.score) > 0.999
+
+
+@pytest.mark.parametrize("remote", [False, True])
+def test_executor_contract(client, remote):
+    with running_on(client if remote else None):
+        where = executor()
+        chunks = where.hold(range, [3, 5])
+        assert where.remote == remote and where.threads >= 1
+        assert where.run(sum, [(chunk, 100) for chunk in chunks]) == [103, 110]
+        assert dict(where.finishing(pow, [(2, 3), (3, 2)])) == {0: 8, 1: 9}
+        with pytest.raises(ZeroDivisionError):
+            where.run(divmod, [(1, 1), (1, 0)])
+    assert isinstance(executor(), ThisMachine)

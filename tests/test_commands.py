@@ -43,7 +43,7 @@ def test_explain(files, run):
     [
         ("-k 0 --out x.csv", "k is 0"),
         ("--method best --out x.csv", "Use one of: optimal"),
-        ("--method configre --cap 1 --out x.csv", "Use --method optimal"),
+        ("--method configre --cap 1 --out x.csv", "configre has no cap option"),
         ("--levels region --out x.csv", "no column 'region'"),
         ("--targets equl --out x.csv", "equl"),
         ("--columns user --out x.csv", "user=cust"),

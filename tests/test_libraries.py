@@ -14,7 +14,7 @@ from distributed import LocalCluster
 
 import fairexplain as fx
 from fairexplain.attribution import interventions
-from fairexplain.data import running
+from fairexplain.data import executor, running
 from fairexplain.models.rankers import item_knn
 from fairexplain.models.solver import Ridge, train
 
@@ -67,7 +67,7 @@ def test_a_scan_compiles_with_nowhere_to_cache(monkeypatch):
 
 
 def test_a_scheduler_without_workers_is_reported(small, monkeypatch):
-    monkeypatch.setattr(running, "PATIENCE", 1)
+    monkeypatch.setattr(executor, "PATIENCE", 1)
     options = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard": False}}
     with LocalCluster(n_workers=0, **options) as cluster, pytest.raises(fx.InputError, match="no workers"):
         fx.rerank(item_knn(small.ratings, 40), small, scheduler=cluster.scheduler_address)

@@ -10,7 +10,6 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import torch
@@ -18,9 +17,10 @@ from scipy import sparse
 from torch import Tensor
 
 from ..data.errors import is_out_of_memory
+from ..data.executor import Workers, executor
 from ..data.ids import Array
 from ..data.interactions import Interactions
-from ..data.running import Workers, progress
+from ..data.running import progress
 from ..models.factors import FactorModel
 from ..models.imputer import Imputer
 from ..models.sparse import Pattern, Rows
@@ -97,10 +97,10 @@ def _score_chunk(entities: Array, model: FactorModel, score: Scorer, what: str, 
             size //= 2
 
 
-def in_batches(model: FactorModel, score: Scorer, entities: Array, what: str, client: Any = None) -> Array:
+def in_batches(model: FactorModel, score: Scorer, entities: Array, what: str) -> Array:
     "`score(pattern, batch)` for all the entities, here or on a Dask cluster."
-    if not client:
+    if not executor().remote:
         return _score_chunk(entities, model, score, what)
-    threads = max(sum(client.nthreads().values()), 1)
+    threads = executor().threads
     parts = np.array_split(entities, min(len(entities), 4 * threads))
-    return np.concatenate(Workers(np.asarray, parts, client).map(_score_chunk, model, score, what, threads))
+    return np.concatenate(Workers(np.asarray, parts).map(_score_chunk, model, score, what, threads))

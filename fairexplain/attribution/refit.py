@@ -8,7 +8,6 @@ __all__ = ['refit_rows', 'refit', 'refit_ratings']
 # %% ../../nbs/attribution/07_refit.ipynb #fd03c2f1
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -75,7 +74,6 @@ def _sharpen(
     score: Callable[..., Tensor],
     budget: float,
     steps: int | None = None,
-    client: Any = None,
 ) -> list[pd.DataFrame]:
     "Refit everything if `budget` allows, and otherwise the extremes."
     scores, model = estimates[..., 0], influence.model
@@ -87,7 +85,7 @@ def _sharpen(
         steps = 4
     elif steps is None:
         steps = 32 if room > 100 else _enough_steps(model, score, scores[:, 0], 8 * room)
-    refitted = influence.unit * in_batches(model, partial(score, steps=[steps]), chosen, "Refitting", client)[..., 0]
+    refitted = influence.unit * in_batches(model, partial(score, steps=[steps]), chosen, "Refitting")[..., 0]
     for column, exact in zip(scores.T, refitted.T):
         for side in (column > 0, column < 0):
             if side[chosen].any():
@@ -102,12 +100,11 @@ def refit(
     change: Intervention,
     budget: float = 4e8,  # entities × the model's size, up to which everyone is refitted
     steps: int | None = None,  # by default as many as are needed
-    client: Any = None,
     seed: int = 0,  # of the sample that the screen uses on very large data
 ) -> list[pd.DataFrame]:
     "Every entity's score, under each of the measures."
     estimates = screen(influence, change, seed=seed)
-    return _sharpen(influence, estimates, partial(_entities, influence, change), budget, steps, client)
+    return _sharpen(influence, estimates, partial(_entities, influence, change), budget, steps)
 
 # %% ../../nbs/attribution/07_refit.ipynb #a4fefdf4
 def _singles(

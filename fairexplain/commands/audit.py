@@ -20,19 +20,20 @@ import pandas as pd
 
 from .evidence import Sources, read_evidence
 from .inputs import Data, Grouping, Levels, Recs
-from .provider_study import study_providers
-from .rerank import Goal
+from .provider_study import Fixing, study_providers
+from .rerank import reranker_for
 from .summary import Study, summary, tables
 from ..data.errors import InputError, at_least, one_of, refuse_unused, refusing_when_out_of_memory
+from ..data.executor import Scheduler, running_on
 from ..data.groups import Groups
 from ..data.interactions import Interactions
-from ..data.running import cluster
 from ..io.output import unguard, write_table, write_text
 from ..io.staging import all_or_nothing, protect
 from ..io.tables import Reading, Source
 from ..measures.targets import TARGETS
 from ..report.notebooks import run_notebook
 from ..report.page import bullets, say
+from ..rerankers.protocol import Goal
 
 # %% ../../nbs/commands/09_audit.ipynb #ccdff4af
 FORMAT, VERSION = "fairexplain-audit", 1
@@ -135,13 +136,14 @@ def audit(
     encoding: str | None = None,  # of text files that are not UTF-8
     seed: int = 0,
     device: str = "cpu",  # or cuda
-    scheduler: Any = None,  # a Dask client, or a scheduler's address
+    scheduler: Scheduler = None,  # a Dask client, or a scheduler's address
 ) -> Audit:
     "Write a fairness report, with its notebook, summary and tables, into the folder `out`."
     started = time.perf_counter()
     sources = Sources("synthetic" if ratings is None else ratings, recs, test, users, items, split, core)
     grouping = Grouping(groups, levels, item_column, targets, counting)
-    goal = Goal(k, method, attention, tolerance, cap)
+    fixing = Fixing(Goal(k, attention, tolerance, cap), method, keep_seen=keep_seen, seed=seed)
+    reranker_for(method, fixing.goal)
     reading = Reading(encoding, columns)
     one_of("explainer", explainer, ["refit", "acfr"])
     at_least("seed", seed, 0)
@@ -151,17 +153,18 @@ def audit(
 
     rule = targets if isinstance(targets, str) and targets in TARGETS else "table"
     of_providers = of_ratings = None
-    with cluster(scheduler) as client, refusing_when_out_of_memory():
+    with refusing_when_out_of_memory():
         evidence = read_evidence(sources, grouping, reading, seed)
         if evidence.groups is not None:
-            of_providers = study_providers(evidence, grouping, goal, reading, keep_seen, seed)
+            of_providers = study_providers(evidence, grouping, fixing, reading)
         else:
-            unused = {name: value != getattr(Goal, name) for name, value in vars(goal).items() if name != "k"}
+            unused = fixing.goal.options() | {"method": method != "optimal"}
             refuse_unused(
                 unused | {"targets": rule != "ratings", "counting": counting != "split"}, "there are no provider groups"
             )
         if np.ptp(evidence.held.train.value) > 0:
             from fairexplain.commands.rating_study import Explaining, study_ratings
 
-            of_ratings = study_ratings(evidence, Explaining(explainer, seed, str(device), client))
+            with running_on(scheduler):
+                of_ratings = study_ratings(evidence, Explaining(explainer, seed, str(device)))
         return _save(Study(evidence, of_providers, of_ratings, rule, seed), folder, started)

@@ -25,10 +25,10 @@ from fairexplain.data.errors import (
     refusing_when_out_of_memory,
     shown,
 )
+from ..data.executor import Scheduler, running_on
 from ..data.groups import Groups
 from ..data.ids import Ids
 from ..data.interactions import Interactions
-from ..data.running import cluster
 from ..data.splits import split
 from ..io.named import load
 from ..io.profiles import read_profiles, title_column
@@ -130,7 +130,7 @@ def _model_scores(
     from fairexplain.papers.imputers import train_imputer
     from fairexplain.papers.plain_acfr import plain_acfr
 
-    client, paper, count = run.pop("client"), own == "paper", len(ratings.ids(by))
+    paper, count = own == "paper", len(ratings.ids(by))
     fit, validation = split(ratings, 0.1, run["seed"]) if paper else (ratings, ratings)
     imputer: Imputer | None = None
     if add:
@@ -140,9 +140,9 @@ def _model_scores(
     model = train_as_paper(fit, validation, **run) if paper else default_model(ratings, run["device"])
     change = Intervention(model.ratings, by, imputer)
     if method == "acfr":
-        scores = acfr(model, change, fairness, client=client)
+        scores = acfr(model, change, fairness)
     elif entity is None:
-        (scores,) = refit(Influence(model, fairness), change, client=client, seed=run["seed"])
+        (scores,) = refit(Influence(model, fairness), change, seed=run["seed"])
     else:
         scores = refit_ratings(Influence(model, fairness), change, entity)
     if verify:
@@ -173,7 +173,7 @@ def explain(
     encoding: str | None = None,  # of text files that are not UTF-8
     seed: int = 0,
     device: str = "cpu",  # or cuda
-    scheduler: Any = None,  # a Dask client, or a scheduler's address
+    scheduler: Scheduler = None,  # a Dask client, or a scheduler's address
 ) -> Explanation:
     "A score for every user or item. The higher it is, the fairer the intervention makes things."
     one_of("by", by, ["user", "item"])
@@ -239,8 +239,8 @@ def explain(
                 f"{data.ratings.name} has no {by} {shown(entity)}. Its ids look like "
                 f"{shown(data.ratings.ids(by).labels[0])}."
             )
-    with cluster(scheduler) as client, refusing_when_out_of_memory(), noting_short_stops() as short_stops:
-        run = {"seed": seed, "device": str(device), "client": client}
+    with running_on(scheduler), refusing_when_out_of_memory(), noting_short_stops() as short_stops:
+        run = {"seed": seed, "device": str(device)}
         scores = _model_scores(data.ratings, by, fairness, method, intervention == "add", verify, row, model, **run)
     whose = "your model" if hasattr(model, "parameters") else "an SVD++ model of these ratings"
     what = "that one rating" if entity is not None else f"that {by}'s {'imputed ' * (intervention == 'add')}ratings"

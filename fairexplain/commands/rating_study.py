@@ -7,7 +7,6 @@ __all__ = ['MOST_PICKS', 'LARGE', 'Advice', 'Explaining', 'RatingStudy', 'study_
 
 # %% ../../nbs/commands/07_rating_study.ipynb #1d30bf22
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -73,7 +72,6 @@ class Explaining:
     explainer: str = "refit"
     seed: int = 0
     device: str = "cpu"
-    client: Any = None
 
 
 def _scores(
@@ -81,8 +79,8 @@ def _scores(
 ) -> list[pd.DataFrame]:
     "One side's scores under each measure: by refit, with ACFR's beside them at both ends, or else by ACFR."
     if influence is None:
-        return [acfr(model, change, measure, client=how.client) for measure in MEASURES]
-    tables = [table.drop(columns="direct") for table in refit(influence, change, client=how.client, seed=how.seed)]
+        return [acfr(model, change, measure) for measure in MEASURES]
+    tables = [table.drop(columns="direct") for table in refit(influence, change, seed=how.seed)]
     for measure, table in zip(MEASURES, tables):
         ends = np.union1d(table.score.nlargest(5).index, table.score.nsmallest(3).index)
         table["acfr"] = acfr(model, change, measure, ends).score

@@ -16,7 +16,8 @@ from pathlib import Path
 from typing import Any
 
 from ..data.errors import InputError, at_least, one_of
-from ..data.running import address_of, in_threads
+from ..data.executor import Scheduler, address_of
+from ..data.running import in_threads
 from ..io.output import write_text
 from ..io.staging import all_or_nothing
 from ..report.notebooks import bundled, run_notebook
@@ -88,7 +89,7 @@ def reproduce(
     settings: str | PathLike[str] | None = None,  # your own changes to settings.ini
     seed: int | None = None,
     device: str = "cpu",  # or cuda
-    scheduler: Any = None,  # a Dask client or scheduler's address, to share out folds and data sets
+    scheduler: Scheduler = None,  # a Dask client or scheduler's address, to share out folds and data sets
 ) -> list[Path]:
     "Run the experiment notebooks into `out`, going on from any steps that are already done."
     one_of("The paper", paper or "acfr", PAPERS)

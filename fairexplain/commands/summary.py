@@ -40,7 +40,7 @@ def item_names(scores: pd.DataFrame) -> list[str]:
 
 def _imbalance(study: ProviderStudy) -> str:
     level = study.shipment.inputs.providers.levels[-1]
-    disparity = study.before.of(study.goal.attention)[level]
+    disparity = study.before.of(study.fixing.goal.attention)[level]
     whose = (
         "your lists" if study.own else "the lists of a stand-in recommender (item-KNN; pass --recs to audit your own)"
     )
@@ -51,7 +51,7 @@ def _imbalance(study: ProviderStudy) -> str:
     gap = shares.before - shares.target
     over, under = shares.loc[gap.idxmax()], shares.loc[gap.idxmin()]
     return (
-        f"{opening}: the groups' shares of the top {study.goal.k} miss their targets by that much in all. "
+        f"{opening}: the groups' shares of the top {study.fixing.goal.k} miss their targets by that much in all. "
         f"The largest surplus goes to {clipped(over.group, 60)}, with {percent(over.before)} against a target of "
         f"{percent(over.target)}. The largest shortfall is for {clipped(under.group, 60)}, with "
         f"{percent(under.before)} against {percent(under.target)}."
@@ -59,7 +59,7 @@ def _imbalance(study: ProviderStudy) -> str:
 
 
 def _fix(study: ProviderStudy) -> str:
-    before, after = study.before.of(study.goal.attention), study.after.of(study.goal.attention)
+    before, after = study.before.of(study.fixing.goal.attention), study.after.of(study.fixing.goal.attention)
     moves = listed(f"{percent(before[level])} to {percent(after[level])} by {level}" for level in before)
     action = "Leaving out items already rated, and re-ranking," if study.left_out else "Re-ranking"
     sentences = [f"The fix: {action[0].lower()}{action[1:]} takes disparity from {moves}."]
@@ -67,9 +67,11 @@ def _fix(study: ProviderStudy) -> str:
     if study.before.accuracy:
         old, new = study.before.accuracy["ndcg"], study.after.accuracy["ndcg"]
         change = f" ({new / old - 1:+.1%})" if old else ""
-        sentences.append(f"Accuracy on held-out data (NDCG@{study.goal.k}) goes from {old:.4f} to {new:.4f}{change}.")
+        sentences.append(
+            f"Accuracy on held-out data (NDCG@{study.fixing.goal.k}) goes from {old:.4f} to {new:.4f}{change}."
+        )
     by_position = max(study.after.exposure.values())
-    if study.goal.attention == "visibility" and by_position > max(after.values()) + 0.01:
+    if study.fixing.goal.attention == "visibility" and by_position > max(after.values()) + 0.01:
         sentences.append(
             f"Counting the first ranks for more, {percent(by_position)} remains; --attention exposure evens that out."
         )
@@ -81,7 +83,7 @@ def provider_findings(study: ProviderStudy) -> list[str]:
     findings = [_imbalance(study), _fix(study)]
     certificate = study.shipment.certificate
     if certificate and certificate.unreachable:
-        limits = "these candidates" if study.goal.cap is None else "these candidates and this cap"
+        limits = "these candidates" if study.fixing.goal.cap is None else "these candidates and this cap"
         findings.append(f"These targets cannot be met with {limits}: {listed(certificate.unreachable)}.")
     drivers = study.scores["item"].query("score > 0").head(3)
     if len(drivers):
@@ -158,7 +160,7 @@ def _providers(study: ProviderStudy, targets: str) -> dict[str, Any]:
     figures = {
         "before": study.before.summary(),
         "after": study.after.summary(),
-        "settings": asdict(study.goal) | {"targets": targets, "own": study.own},
+        "settings": asdict(study.fixing.goal) | {"method": study.fixing.method, "targets": targets, "own": study.own},
         "replaced": np.bincount(losses.replaced).tolist(),  # how many lists had 0, 1, 2, ... items replaced
         "drivers": list(zip(item_names(drivers), drivers.score)),
         "serving": None if study.serving is None else study.serving.to_dict("records"),

@@ -7,7 +7,6 @@ __all__ = ['fit_rows', 'fairness_step', 'acfr']
 
 # %% ../../nbs/papers/04_acfr.ipynb #d7fdd92a
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -76,11 +75,10 @@ def acfr(
     fairness: Fairness,
     entities: Array | None = None,  # row numbers; all by default
     settings: Settings = PAPER,
-    client: Any = None,
 ) -> pd.DataFrame:
     "Score, validity and proximity for each entity, in the measure's units."
     entities = np.arange(len(model.ratings.ids(change.by))) if entities is None else entities
     measure, score = Measure(model, fairness), partial(_counterfactual, model, change, fairness, settings)
-    after, proximity = in_batches(model, score, entities, "ACFR", client).T
+    after, proximity = in_batches(model, score, entities, "ACFR").T
     validity = measure(*model.vectors()).item() - after
     return settings.scores(measure.unit * validity, measure.unit * proximity, entities)

@@ -25,6 +25,7 @@ from ..models.rankers import item_knn, top_n
 from ..papers.baselines import cpfair, pfair
 from ..papers.configre import configre
 from ..rerankers.optimal import optimal
+from ..rerankers.protocol import Goal
 
 # %% ../../nbs/reproductions/03_configre.ipynb #0c4a171d
 @dataclass(frozen=True)
@@ -74,7 +75,7 @@ def table_rows(data: Dataset, setup: Table1, ranker: str) -> pd.DataFrame:
     candidates = paper_candidates(ranker, data.ratings, setup)
     for counting in ("full", "split"):
         providers = gather(candidates, data, Grouping(counting=counting), k).providers
-        best, certificate = optimal(candidates, providers, k)
+        best, certificate = optimal(candidates, providers, Goal(k))
         lists = {
             "OR": candidates,
             "P-Fair_c": pfair(candidates, providers, k, 0),
@@ -107,7 +108,7 @@ def at_their_best(data: Dataset, setup: Table1, ranker: str) -> pd.DataFrame:
     for form, candidates in forms.items():
         lists["CONFIGRE", form] = configre(candidates, providers, setup.k)
         lists["P-Fair on countries", form] = pfair(candidates, providers, setup.k)
-        lists["Optimal", form] = optimal(candidates, providers, setup.k)[0]
+        lists["Optimal", form] = optimal(candidates, providers, Goal(setup.k))[0]
     rows = []
     for (method, form), chosen in lists.items():
         found = measured(chosen, providers, setup.k, test)

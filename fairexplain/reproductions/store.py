@@ -23,7 +23,8 @@ import joblib
 import pandas as pd
 
 from ..data.dataset import Dataset
-from ..data.running import as_finished, cluster, progress
+from ..data.executor import executor, running_on
+from ..data.running import progress
 from ..io.output import write_table
 
 # %% ../../nbs/reproductions/01_store.ipynb #c90bf61a
@@ -113,12 +114,8 @@ class Store:
         key = _key(self.fingerprint, step, repr(setup))
         paths = {part: self.folder / f"{_key(key, part)}.parquet" for part in parts}
         missing = [part for part, path in paths.items() if not path.exists()]
-        with cluster(self.scheduler if missing else None) as client:
-            if client:
-                running = {client.submit(step, self.data, setup, p, pure=False): p for p in missing}
-                for done in as_finished(running, client):
-                    write_table(done.result(), paths[running[done]])
-            else:
-                for part in progress(missing, step.__name__.replace("_", " ")):
-                    write_table(step(self.data, setup, part), paths[part])
+        with running_on(self.scheduler if missing else None):
+            finishing = executor().finishing(step, [(self.data, setup, part) for part in missing])
+            for number, table in progress(finishing, step.__name__.replace("_", " ")):
+                write_table(table, paths[missing[number]])
         return pd.concat([pd.read_parquet(path).assign(part=part) for part, path in paths.items()], ignore_index=True)

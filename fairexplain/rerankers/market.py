@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from ..data.executor import Workers
 from ..data.ids import Array
-from ..data.running import Workers, progress
+from ..data.running import progress
 from ..measures.providers import Providers
 from .prices import Shard
 from .program import Program, one_hot
