@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from fairexplain.commands.audit import audit as audit
     from fairexplain.commands.explain import explain as explain
     from fairexplain.commands.measure import measure as measure
+    from fairexplain.commands.recommend import recommend as recommend
     from fairexplain.commands.reproduce import reproduce as reproduce
     from fairexplain.commands.rerank import rerank as rerank
     from fairexplain.data.errors import InputError as InputError
@@ -22,6 +23,7 @@ _HOMES = {
     "audit": "commands.audit",
     "explain": "commands.explain",
     "measure": "commands.measure",
+    "recommend": "commands.recommend",
     "reproduce": "commands.reproduce",
     "rerank": "commands.rerank",
     "InputError": "data.errors",
@@ -29,7 +31,18 @@ _HOMES = {
     "synthetic": "io.synthetic",
     "Policy": "rerankers.policy",
 }
-__all__ = ["InputError", "Policy", "audit", "explain", "load", "measure", "reproduce", "rerank", "synthetic"]
+__all__ = [
+    "InputError",
+    "Policy",
+    "audit",
+    "explain",
+    "load",
+    "measure",
+    "recommend",
+    "reproduce",
+    "rerank",
+    "synthetic",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -22,8 +22,8 @@ RECOMMENDERS = {
 LIST_MEASURES = {
     "ndcg": "fairexplain.measures.accuracy:NDCG",
     "precision": "fairexplain.measures.accuracy:Precision",
-    "disparity": "fairexplain.measures.providers:Disparity",
-    "exposure": "fairexplain.measures.providers:ExposureDisparity",
+    "disparity": "fairexplain.measures.disparity:Disparity",
+    "exposure": "fairexplain.measures.disparity:ExposureDisparity",
 }
 UNFAIRNESS = {  # measures of predicted ratings, which `explain` can trace to the data
     "user": "fairexplain.measures.user_unfairness:UserUnfairness",
