@@ -13,60 +13,72 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from ..attribution.interventions import Intervention, in_batches
+from ..attribution.batches import in_batches
+from ..attribution.interventions import Intervention
 from ..data.ids import Array
-from ..measures.unfairness import Fairness, Measure
+from ..measures.unfairness import Fairness, Objective
 from ..models.factors import FactorModel
-from ..models.solver import Tables, inner
-from ..models.sparse import Pattern, Rows
+from ..models.loss import inner
+from ..models.sparse import Pattern, Rows, Tables
 from .adam import Adam
 from .plain_acfr import PAPER, Settings
 
 # %% ../../nbs/papers/04_acfr.ipynb #1ee5e4dc
 def fit_rows(model: FactorModel, pattern: Pattern, weights: Tables, rows: Rows, settings: Settings) -> None:
-    "Eq. 7: move `weights` towards the filled rows."
-    optimiser, gradient = Adam(weights, settings.rate), [torch.empty_like(w) for w in weights[:2]]
+    "Eq. 7: move `weights` towards the filled rows, in place."
+    optimiser = Adam(weights, settings.rate)
+    gradient = [torch.empty_like(table) for table in weights[:2]]
     for _ in range(settings.fit_steps):
         z, v = model.vectors(weights, pattern)
-        rows.pull(2 * rows.errors(z, v), z, v, [g.zero_() for g in gradient])
+        rows.pull(2 * rows.errors(z, v), z, v, into=[table.zero_() for table in gradient])
         optimiser.step(model.chain(gradient, pattern))
 
 
-def fairness_step(measure: Measure, weights: Tables, settings: Settings, movable: Tables | None = None) -> Tables:
-    "Eq. 8: the change Δ, in all the weights or in the `movable` ones."
-    model, pattern = measure.model, measure.pattern
-    delta, moved = [torch.zeros_like(w) for w in weights], [w.clone() for w in weights]
+def fairness_step(objective: Objective, weights: Tables, settings: Settings, movable: Tables | None = None) -> Tables:
+    "Eq. 8: the change Δ, in all the weights or only in the `movable` ones."
+    model, pattern = objective.model, objective.pattern
+    delta = [torch.zeros_like(table) for table in weights]
+    moved = [table.clone() for table in weights]
     optimiser = Adam(delta, settings.rate)
     for _ in range(settings.fair_steps):
-        gradient = model.chain(measure.gradient(*model.vectors(moved, pattern)), pattern)
-        optimiser.step([g.mul_(m) for g, m in zip(gradient, movable)] if movable else gradient, 2 * settings.alpha)
-        for w, d, out in zip(weights, delta, moved):
-            torch.add(w, d, out=out)
+        gradient = model.chain(objective.gradient(*model.vectors(moved, pattern)), pattern)
+        for table, mask in zip(gradient, movable or []):
+            table.mul_(mask)
+        optimiser.step(gradient, decay=2 * settings.alpha)
+        for table, change, out in zip(weights, delta, moved):
+            torch.add(table, change, out=out)
     return delta
 
 # %% ../../nbs/papers/04_acfr.ipynb #4507245a
 def _neighbourhood(pattern: Pattern, keep: Tensor, by: str) -> Tables:
-    gone, ones = 1 - keep, torch.ones_like(keep)
-    users, items = (keep.new_ones(pattern.copies, size // pattern.copies, 1) for size in pattern.shape)
+    "Masks for p, q and y: whatever is at most two ratings away from each copy's erased entity."
+    erased = 1 - keep
+    every_rating = torch.ones_like(keep)
+    every_user, every_item = (keep.new_ones(pattern.copies, size // pattern.copies, 1) for size in pattern.shape)
     if by == "user":
-        users = pattern.to_users(ones, items := pattern.to_items(gone, users))
+        items = pattern.to_items(erased, every_user)
+        users = pattern.to_users(every_rating, items)
     else:
-        items = pattern.to_items(ones, users := pattern.to_users(gone, items))
+        users = pattern.to_users(erased, every_item)
+        items = pattern.to_items(every_rating, users)
     return [users > 0, items > 0, items > 0]
 
 # %% ../../nbs/papers/04_acfr.ipynb #2753afba
 def _counterfactual(
     model: FactorModel, change: Intervention, fairness: Fairness, settings: Settings, pattern: Pattern, batch: Array
 ) -> Tensor:
-    weights, keep = [w.repeat(len(batch), 1, 1) for w in model.weights], change.keep(pattern, batch)
+    "For each entity of a batch, the unfairness after both steps, and the proximity."
+    weights = model.copies(len(batch))
+    keep = change.keep(pattern, batch)
+    movable = None
     if keep is None:
         fit_rows(model, pattern, weights, change.rows(model, batch[:, None], whole=True), settings)
-    measure = Measure(model, fairness, pattern, keep)
-    delta = fairness_step(
-        measure, weights, settings, None if keep is None else _neighbourhood(pattern, keep, change.by)
-    )
-    after = measure(*model.vectors([w.add_(d) for w, d in zip(weights, delta)], pattern))
-    return torch.stack([after, inner(delta, delta).double()], 1)
+    else:
+        movable = _neighbourhood(pattern, keep, change.by)
+    objective = Objective(model, fairness, pattern, keep)
+    delta = fairness_step(objective, weights, settings, movable)
+    fairer = [table.add_(step) for table, step in zip(weights, delta)]
+    return torch.stack([objective(*model.vectors(fairer, pattern)), inner(delta, delta).double()], 1)
 
 
 def acfr(
@@ -77,8 +89,11 @@ def acfr(
     settings: Settings = PAPER,
 ) -> pd.DataFrame:
     "Score, validity and proximity for each entity, in the measure's units."
-    entities = np.arange(len(model.ratings.ids(change.by))) if entities is None else entities
-    measure, score = Measure(model, fairness), partial(_counterfactual, model, change, fairness, settings)
-    after, proximity = in_batches(model, score, entities, "ACFR").T
-    validity = measure(*model.vectors()).item() - after
-    return settings.scores(measure.unit * validity, measure.unit * proximity, entities)
+    if entities is None:
+        entities = np.arange(len(model.ratings.ids(change.by)))
+    objective = Objective(model, fairness)
+    after, proximity = in_batches(
+        model, partial(_counterfactual, model, change, fairness, settings), entities, "ACFR"
+    ).T
+    validity = objective(*model.vectors()).item() - after
+    return settings.scores(objective.unit * validity, objective.unit * proximity, entities)

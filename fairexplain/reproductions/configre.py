@@ -21,7 +21,8 @@ from ..data.interactions import Interactions
 from ..data.lists import Lists, discount
 from ..data.splits import split
 from ..measures.targets import providers_of
-from ..models.rankers import item_knn, top_n
+from ..models.rankers import item_knn
+from ..models.top import top_n
 from ..papers.baselines import cpfair, pfair
 from ..papers.configre import configre
 from ..rerankers.optimal import optimal
@@ -74,7 +75,8 @@ def table_rows(data: Dataset, setup: Table1, ranker: str) -> pd.DataFrame:
     data, k, rows = replace(data, ratings=train.compact()), setup.k, []
     candidates = paper_candidates(ranker, data.ratings, setup)
     for counting in ("full", "split"):
-        providers = gather(candidates, data, Grouping(counting=counting), k).providers
+        inputs = gather(candidates, data, Grouping(counting=counting), k)
+        providers = inputs.providers
         best, certificate = optimal(candidates, providers, Goal(k))
         lists = {
             "OR": candidates,
@@ -85,7 +87,7 @@ def table_rows(data: Dataset, setup: Table1, ranker: str) -> pd.DataFrame:
             "Optimal": best,
         }
         for method, chosen in lists.items():
-            found = measured(chosen, providers, k, test)
+            found = measured(chosen, inputs, k, test)
             row = {"counting": counting, "method": method, "ndcg": found.accuracy["ndcg"], **found.disparity}
             proof = {"gap": certificate.gap, "unreachable": len(certificate.unreachable)} if chosen is best else {}
             rows.append(row | {f"{level} covered": count for level, count in found.covered.items()} | proof)
@@ -97,7 +99,8 @@ def at_their_best(data: Dataset, setup: Table1, ranker: str) -> pd.DataFrame:
     train, test = split(data.ratings, 0.2, setup.seed)
     data = replace(data, ratings=train.compact())
     raw = paper_candidates(ranker, data.ratings, setup)
-    providers = gather(raw, data, Grouping(), setup.k).providers
+    inputs = gather(raw, data, Grouping(), setup.k)
+    providers = inputs.providers
     highest = raw.score[raw.starts[raw.user]]
     forms = {
         "raw scores": raw,
@@ -111,7 +114,7 @@ def at_their_best(data: Dataset, setup: Table1, ranker: str) -> pd.DataFrame:
         lists["Optimal", form] = optimal(candidates, providers, Goal(setup.k))[0]
     rows = []
     for (method, form), chosen in lists.items():
-        found = measured(chosen, providers, setup.k, test)
+        found = measured(chosen, inputs, setup.k, test)
         rows.append({"method": method, "given": form, "ndcg": found.accuracy["ndcg"], **found.disparity})
     return pd.DataFrame(rows)
 
