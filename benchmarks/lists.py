@@ -23,7 +23,8 @@ from fairexplain.io.lists import read_lists
 from fairexplain.io.output import write_table
 from fairexplain.measures.accuracy import list_accuracy
 from fairexplain.measures.targets import providers_of
-from fairexplain.models.rankers import item_knn, top_n
+from fairexplain.models.rankers import item_knn
+from fairexplain.models.top import top_n
 from fairexplain.papers.baselines import cpfair, pfair
 from fairexplain.papers.configre import configre
 from fairexplain.rerankers.optimal import optimal

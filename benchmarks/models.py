@@ -11,19 +11,20 @@ from harness import Run, peer, row, share, timed
 
 import fairexplain as fx
 from fairexplain.attribution.influence import Influence
-from fairexplain.attribution.interventions import Intervention
+from fairexplain.attribution.interventions import Adding
 from fairexplain.attribution.refit import refit
 from fairexplain.data.splits import split
 from fairexplain.io.interactions import read_interactions
 from fairexplain.io.lists import read_lists
 from fairexplain.io.named import fetch
 from fairexplain.measures.accuracy import list_accuracy, rmse
+from fairexplain.models.dense import DenseSVDpp
 from fairexplain.models.imputer import spectral_imputer
 from fairexplain.models.rankers import item_knn
 from fairexplain.models.solver import train
-from fairexplain.models.svdpp import choose_ridge, default_model
+from fairexplain.models.svdpp import SVDpp, choose_ridge
 from fairexplain.papers.acfr import acfr
-from fairexplain.papers.plain_acfr import DenseSVDpp, plain_acfr
+from fairexplain.papers.plain_acfr import plain_acfr
 
 Rows = Iterator[dict[str, Any]]
 SETS = ["ml-100k", "ml-1m"]
@@ -99,13 +100,13 @@ def ranking(folder: Path) -> Rows:
 
 
 def _acfr_rows(name: str, ratings: Any, cases: list[tuple[str, str]], plain_count: int, target: float) -> Rows:
-    model, imputer = default_model(ratings), spectral_imputer(ratings)
+    model, imputer = SVDpp().fit(ratings), spectral_imputer(ratings)
     fast = {
-        case: timed(lambda b=case[0], f=case[1]: acfr(model, Intervention(ratings, b, imputer), f, np.arange(200)), 2)
+        case: timed(lambda b=case[0], f=case[1]: acfr(model, Adding(ratings, b, imputer), f, np.arange(200)), 2)
         for case in cases
     }
     for (by, fairness), ours in fast.items():
-        given = DenseSVDpp(model), Intervention(ratings, by, imputer), fairness, np.arange(plain_count)
+        given = DenseSVDpp(model), Adding(ratings, by, imputer), fairness, np.arange(plain_count)
         plain = timed(lambda given=given: plain_acfr(*given, scale=model.scale), min(plain_count, 2))
         error = (ours.result.score[:plain_count] / plain.result.score - 1).abs().max()
         each, quality = Run(ours.seconds / 200, ours.gib), f"scores agree to {error:.0e}"
@@ -141,7 +142,7 @@ def refitting(_: Path) -> Rows:
         def rank(ratings: Any = ratings, model: Any = trained.result) -> float:
             imputer, influence = spectral_imputer(ratings), Influence(model, "user")
             return pd.concat(
-                [refit(influence, Intervention(ratings, by, imputer))[0] for by in ("user", "item")]
+                [refit(influence, Adding(ratings, by, imputer))[0] for by in ("user", "item")]
             ).estimate.mean()
 
         ours, target = timed(rank, 1), 10 if name == "ml-1m" else None

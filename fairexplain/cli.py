@@ -6,6 +6,7 @@
 __all__ = ['app', 'audit', 'explain', 'rerank', 'measure', 'reproduce']
 
 # %% ../nbs/cli.ipynb #80299199
+import inspect
 import json
 import signal
 import sys
@@ -20,7 +21,9 @@ import fairexplain as fx
 from .data.errors import InputError, refusing_when_out_of_memory, shown
 from .io.output import table_format, write_table
 from .io.staging import all_or_nothing, protect
+from .registry import RECOMMENDERS, RERANKERS, UNFAIRNESS
 
+# %% ../nbs/cli.ipynb #49c72cbc
 app = typer.Typer(
     help="How unfair a recommender is, which users and items drive that, and the cheapest fix.",
     epilog="Example: fairexplain audit ratings.csv --groups origins.csv --levels continent,country",
@@ -29,7 +32,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-_DATA = "a ratings file, or one of ml-100k, ml-1m, ml-25m, beauty, toys, movies, songs, ambar, steam, synthetic"
+_DATA = "a file, or one of ml-100k, ml-1m, ml-25m, beauty, toys, movies, songs, ambar, steam, synthetic"
 _Recs = Annotated[str, Argument(help="Candidates or lists: user, item, and a score or rank.")]
 _Ratings = Annotated[str, Option(help=f"Training ratings: {_DATA}.", metavar="FILE")]
 _Groups = Annotated[str | None, Option(help="A table of each item's provider groups.", metavar="FILE")]
@@ -37,7 +40,7 @@ _Levels = Annotated[str | None, Option(help="Its columns, coarse to fine, such a
 _K = Annotated[int, Option("-k", help="The length of a list.")]
 _OwnRecs = Annotated[str | None, Option(help="Your recommender's candidates.", metavar="FILE")]
 _Test = Annotated[str | None, Option(help="Held-out ratings.", metavar="FILE")]
-_Method = Annotated[str, Option(help="The re-ranker: optimal, configre, pfair or cpfair.")]
+_Method = Annotated[str, Option(help=f"The re-ranker: {', '.join(RERANKERS)}.")]
 _Targets = Annotated[str, Option(help="Fair shares: ratings, catalogue, equal, or a file of level,group,share.")]
 _Counting = Annotated[str, Option(help="An item in several groups counts in part (split) or whole (full).")]
 _Attention = Annotated[str, Option(help="visibility (every slot alike) or exposure (early ranks more).")]
@@ -50,7 +53,7 @@ _Seed = Annotated[int, Option(help="The seed of every random choice.")]
 _Device = Annotated[str, Option(help="cpu or cuda.")]
 _Scheduler = Annotated[str | None, Option(help="A Dask scheduler to share the work with.", metavar="ADDRESS")]
 
-# %% ../nbs/cli.ipynb #49c72cbc
+# %% ../nbs/cli.ipynb #1201b7fb
 @contextmanager
 def _reporting() -> Iterator[None]:
     "A fault in the input is one message and exit code 2. Being terminated cleans up as Ctrl-C does."
@@ -65,29 +68,39 @@ def _reporting() -> Iterator[None]:
 
 
 def _print(lines: Iterable[str], err: bool = False) -> None:
+    encoding = (sys.stderr if err else sys.stdout).encoding or "utf-8"
     for line in lines:
-        text = "".join(c if c.isprintable() else " " for c in line)
-        encoding = (sys.stderr if err else sys.stdout).encoding or "utf-8"
-        typer.echo(text.encode(encoding, "replace").decode(encoding), err=err)
+        printable = "".join(character if character.isprintable() else " " for character in line)
+        typer.echo(printable.encode(encoding, "replace").decode(encoding), err=err)
 
 
-def _call(name: str, options: dict[str, Any], *outputs: str) -> Any:
-    "Run a function on a command's options, after checking that its `outputs` can be written."
-    files = [options.pop(output) for output in outputs]
-    protect(files, [options.get(n) for n in ("ratings", "recs", "groups", "test", "targets")])
-    if files:
-        table_format(files[0])
-    if columns := options.get("columns"):
-        if not all("=" in pair for pair in columns.split(",")):
-            raise InputError(f"--columns is {shown(columns)}. Write it like user=cust,item=code.")
-        options["columns"] = {
-            role.strip(): name.strip() for role, name in (p.split("=", 1) for p in columns.split(","))
-        }
-    result = getattr(fx, name)(**options)
+def _columns(text: str | None) -> dict[str, str] | None:
+    "`user=cust,item=code` as a dictionary."
+    if not text:
+        return None
+    pairs = [pair.partition("=") for pair in text.split(",")]
+    if not all(equals for _, equals, _ in pairs):
+        raise InputError(f"--columns is {shown(text)}. Write it like user=cust,item=code.")
+    return {role.strip(): name.strip() for role, _, name in pairs}
+
+
+def _check_outputs(context: typer.Context, table: str, *others: str | None) -> None:
+    "Refuse a table's unknown ending, or any output that would replace an input."
+    protect([table, *others], [context.params.get(name) for name in ("ratings", "recs", "groups", "test", "targets")])
+    table_format(table)
+
+
+def _call(context: typer.Context) -> Any:
+    "Run the function of the command's name on the options that it takes, and print its notes."
+    function = inspect.unwrap(getattr(fx, str(context.command.name)))  # unwrapped, its faults still name flags
+    options = {name: context.params[name] for name in inspect.signature(function).parameters}
+    if "columns" in options:
+        options["columns"] = _columns(options["columns"])
+    result = function(**options)
     _print((f"Note: {note}" for note in getattr(result, "notes", ())), err=True)
     return result
 
-# %% ../nbs/cli.ipynb #1201b7fb
+# %% ../nbs/cli.ipynb #5c66a4ca
 @app.command(
     epilog="Example: fairexplain audit ratings.csv --groups origins.csv --levels continent,country --out report"
 )
@@ -104,6 +117,7 @@ def audit(
     users: Annotated[str | None, Option(help="A table of user attributes.", metavar="FILE")] = None,
     items: Annotated[str | None, Option(help="A table of item titles and attributes.", metavar="FILE")] = None,
     core: Annotated[int, Option(help="Keep only users and items with this many ratings.")] = 1,
+    recommender: Annotated[str, Option(help=f"Without --recs, a stand-in: {', '.join(RECOMMENDERS)}.")] = "item-knn",
     explainer: Annotated[str, Option(help="refit or acfr.")] = "refit",
     method: _Method = "optimal",
     targets: _Targets = "ratings",
@@ -121,17 +135,17 @@ def audit(
 ) -> None:
     "Write a fairness report to pass around."
     with _reporting():
-        result = _call("audit", dict(context.params))
+        result = _call(context)
         _print([*(f"- {line}" for line in result.summary["findings"]), f"Wrote {result.folder / 'report.html'}"])
 
-# %% ../nbs/cli.ipynb #5c66a4ca
+# %% ../nbs/cli.ipynb #65dca9e7
 @app.command(epilog="Example: fairexplain explain ratings.csv --by item --fairness user --verify 20 --out scores.csv")
 def explain(
     context: typer.Context,
     ratings: Annotated[str, Argument(help=f"Ratings: {_DATA}.")],
     out: Annotated[str, Option(help="The scores, as .csv, .tsv or .parquet.", metavar="FILE")],
     by: Annotated[str, Option(help="Score each user or each item.")] = "user",
-    fairness: Annotated[str, Option(help="The measure: user, item or provider.")] = "user",
+    fairness: Annotated[str, Option(help=f"The measure: {', '.join(UNFAIRNESS)} or provider.")] = "user",
     method: Annotated[str | None, Option(help="refit (the default) or acfr.")] = None,
     intervention: Annotated[str | None, Option(help="add (the default) or erase.")] = None,
     verify: Annotated[int, Option(help="Really retrain for this many random entities.")] = 0,
@@ -153,11 +167,12 @@ def explain(
 ) -> None:
     "Score every user or item by its effect on unfairness."
     with _reporting():
-        result = _call("explain", dict(context.params), "out")
+        _check_outputs(context, out)
+        result = _call(context)
         write_table(result.scores, out)
         _print([*result.findings(), f"Wrote {out}"])
 
-# %% ../nbs/cli.ipynb #65dca9e7
+# %% ../nbs/cli.ipynb #447ad0e6
 @app.command(epilog="Example: fairexplain rerank recs.csv --ratings train.csv --groups origins.csv --out lists.csv")
 def rerank(
     context: typer.Context,
@@ -183,14 +198,15 @@ def rerank(
     with _reporting():
         if policy and method != "optimal":
             raise InputError("Only the optimal method has prices to save. Drop --policy, or use --method optimal.")
-        result = _call("rerank", dict(context.params), "out", "policy")
+        _check_outputs(context, out, policy)
+        result = _call(context)
         with all_or_nothing() as stage:
             write_table(result.lists, stage.file(out))
             if policy:
                 result.policy.save(stage.file(policy))
         _print([*result.findings(), f"Wrote {out}"])
 
-# %% ../nbs/cli.ipynb #447ad0e6
+# %% ../nbs/cli.ipynb #4557e71b
 @app.command(
     epilog="Example: fairexplain measure lists.csv --ratings train.csv --groups origins.csv --levels country --json"
 )
@@ -211,7 +227,7 @@ def measure(
 ) -> None:
     "Measure the provider disparity and accuracy of lists."
     with _reporting():
-        result = _call("measure", {name: value for name, value in context.params.items() if name != "as_json"})
+        result = _call(context)
         _print([json.dumps(result.summary())] if as_json else result.findings())
 
 
@@ -229,4 +245,4 @@ def reproduce(
 ) -> None:
     "Rerun the papers' tables and figures."
     with _reporting():
-        _print(f"Wrote {path}" for path in _call("reproduce", dict(context.params)))
+        _print(f"Wrote {path}" for path in _call(context))

@@ -155,7 +155,7 @@ def test_the_report_names_no_user_and_no_folder(small, tmp_path):
 
 
 def test_too_many_groups_are_refused_before_any_other_work(tmp_path, monkeypatch):
-    monkeypatch.setattr("fairexplain.commands.provider_study.item_knn", None)
+    monkeypatch.setattr("fairexplain.commands.provider_study.candidates_of", None)
     ratings = pd.DataFrame({"user": np.arange(9000) % 7, "item": np.arange(9000) // 3, "rating": np.arange(9000) % 5})
     with pytest.raises(fx.InputError, match="3,000 groups"):
         fx.audit(ratings, pd.DataFrame({"item": range(3000), "seller": range(3000)}), out=tmp_path)

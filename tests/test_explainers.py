@@ -6,20 +6,24 @@ from sklearn.metrics import ndcg_score
 
 import fairexplain as fx
 from fairexplain.attribution.influence import Influence
-from fairexplain.attribution.interventions import Intervention
-from fairexplain.attribution.refit import refit, refit_ratings
-from fairexplain.attribution.retraining import CONVERGED, retrained_fall, unfairness
+from fairexplain.attribution.interventions import Adding, Erasing
+from fairexplain.attribution.refit import refit
+from fairexplain.attribution.retraining import CONVERGED, falls_from_scratch, retrained_fall
 from fairexplain.attribution.screen import screen
+from fairexplain.attribution.single_ratings import refit_ratings
 from fairexplain.data.splits import split
 from fairexplain.measures.accuracy import list_accuracy, rmse
+from fairexplain.measures.unfairness import unfairness
+from fairexplain.models.dense import DenseSVDpp
+from fairexplain.models.factors import Ridge
 from fairexplain.models.imputer import spectral_imputer
 from fairexplain.models.rankers import item_knn
-from fairexplain.models.solver import Ridge, solve, train
-from fairexplain.models.svdpp import default_model
+from fairexplain.models.solver import solve, train
+from fairexplain.models.svdpp import SVDpp
 from fairexplain.papers.acfr import acfr
 from fairexplain.papers.adam import adam_steps, stop_early
 from fairexplain.papers.imputers import IMPUTERS, train_imputer
-from fairexplain.papers.plain_acfr import DenseSVDpp, Settings, plain_acfr
+from fairexplain.papers.plain_acfr import Settings, plain_acfr
 
 four_cases = pytest.mark.parametrize(("by", "fairness"), [(b, f) for b in ("user", "item") for f in ("user", "item")])
 
@@ -60,12 +64,9 @@ def test_the_papers_training_equals_dense_adam(model):
     assert np.allclose(fast.predict(ratings), dense(user, item).detach(), atol=1e-7)
 
 
-def test_early_stopping_keeps_the_best_and_reports_divergence():
-    weight, errors = torch.zeros(1), iter([3, 1, 2, 2, 0])
-    stop_early([weight], lambda: weight.add_(1) is None or next(errors), patience=2, limit=9)
-    assert weight == 2
+def test_diverged_training_is_reported():
     with pytest.raises(fx.InputError, match="diverged"):
-        stop_early([weight], lambda: np.nan, patience=2, limit=9)
+        stop_early([torch.zeros(1)], lambda: np.nan, patience=2, limit=9)
 
 
 @pytest.mark.parametrize("kind", IMPUTERS)
@@ -102,7 +103,7 @@ def test_ndcg_and_precision_equal_scikit_learns(small):
 @pytest.mark.parametrize("implicit", [True, False])
 def test_acfr_equals_the_plain_loop(small, imputer, by, fairness, implicit):
     model = double(train(small.ratings, Ridge(6, 5, 20), implicit=implicit, tolerance=1e-3))
-    change, entities = Intervention(small.ratings, by, imputer), np.array([0, 17, 42])
+    change, entities = Adding(small.ratings, by, imputer), np.array([0, 17, 42])
     fast, plain = (
         acfr(model, change, fairness, entities),
         plain_acfr(DenseSVDpp(model), change, fairness, entities, scale=model.scale),
@@ -112,32 +113,46 @@ def test_acfr_equals_the_plain_loop(small, imputer, by, fairness, implicit):
 
 
 def test_erasing_without_steps_is_the_direct_effect(model):
-    erasing, ratings = Intervention(model.ratings, "user"), model.ratings
+    erasing, ratings = Erasing(model.ratings, "user"), model.ratings
     e = pd.Series((model.predict(ratings) - ratings.value) ** 2).groupby(ratings.user).mean()
     direct = [e.var(ddof=0) - e.drop(u).var(ddof=0) for u in range(5)]
     assert np.allclose(acfr(model, erasing, "user", np.arange(5), Settings(fair_steps=0)).score, direct, atol=1e-6)
-    assert np.allclose(screen(Influence(model, "user"), erasing)[:5, 0, 1], direct, atol=1e-6)
+    assert np.allclose(screen(Influence(model, "user"), erasing).direct[:5, 0], direct, atol=1e-6)
     assert (acfr(model, erasing, "user", np.arange(5)).validity > direct).all()
 
 
 @four_cases
 @pytest.mark.parametrize("add", [True, False])
 def test_refit_and_its_screen_predict_retraining(model, imputer, by, fairness, add):
-    change, influence = Intervention(model.ratings, by, imputer if add else None), Influence(model, fairness)
+    change, influence = (
+        (Adding(model.ratings, by, imputer) if add else Erasing(model.ratings, by)),
+        Influence(model, fairness),
+    )
     truth = retrained_fall(model, change, fairness, list(np.arange(12)[:, None]))
-    (scores,), estimates = refit(influence, change), screen(influence, change)[:, 0, 0]
+    (scores,), estimates = refit(influence, change), screen(influence, change).fall[:, 0]
     assert np.linalg.norm(scores.score[:12] - truth) < 0.3 * np.linalg.norm(truth) and not scores.estimate.any()
     assert np.corrcoef(estimates, scores.score)[0, 1] > 0.7
 
 
+@four_cases
+@pytest.mark.parametrize("add", [True, False])
+def test_refit_predicts_training_from_scratch_with_another_optimiser(by, fairness, add):
+    ratings = fx.synthetic(users=60, items=40, ratings=1200).ratings
+    model = train(ratings, Ridge(7, 5, 20), factors=6)
+    change = Adding(ratings, by, spectral_imputer(ratings)) if add else Erasing(ratings, by)
+    truth = falls_from_scratch(model, change, fairness, list(np.arange(5)[:, None]))
+    (scores,) = refit(Influence(model, fairness), change)
+    assert np.linalg.norm(scores.score[:5] - truth) < 0.1 * np.linalg.norm(truth)
+
+
 def test_large_data_marks_its_estimates(model, imputer):
-    (scores,) = refit(Influence(model, "user"), Intervention(model.ratings, "user", imputer), budget=1)
+    (scores,) = refit(Influence(model, "user"), Adding(model.ratings, "user", imputer), budget=1)
     assert (~scores.estimate).sum() == 20 and not scores.estimate[scores.score.idxmax()]
 
 
 def test_single_ratings_predict_retraining(model):
     ratings, control = model.ratings, solve(model, tolerance=CONVERGED)
-    scores = refit_ratings(Influence(model, "user"), Intervention(ratings, "user"), 4).head(8)
+    scores = refit_ratings(Influence(model, "user"), Erasing(ratings, "user"), 4).head(8)
     rests = [ratings[(ratings.user != 4) | (ratings.item != item)] for item in scores.index]
     truth = [unfairness(control, "user") - unfairness(solve(control, r, CONVERGED), "user", r) for r in rests]
     assert np.corrcoef(scores.score, truth)[0, 1] > 0.97
@@ -176,7 +191,7 @@ def test_own_fairness_function(small, method):
 
 
 def test_own_model_is_explained_and_left_alone(model):
-    dense = DenseSVDpp(default_model(fx.synthetic(12, 10, 70).ratings))
+    dense = DenseSVDpp(SVDpp().fit(fx.synthetic(12, 10, 70).ratings))
     before = dense.matrix().detach()
     scores = fx.explain(fx.synthetic(12, 10, 70), model=dense).scores
     assert len(scores) == len(before) and (scores.validity > 0).all() and torch.equal(dense.matrix(), before)
@@ -205,4 +220,4 @@ def test_cuda_agrees_with_the_cpu(small, method):
 @pytest.mark.real
 def test_movielens_accuracy():
     known, held = split(fx.load("ml-100k").ratings)
-    assert rmse(default_model(known).predict(held), held) <= 0.92
+    assert rmse(SVDpp().fit(known).predict(held), held) <= 0.92

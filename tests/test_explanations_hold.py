@@ -1,5 +1,7 @@
 """An explanation depends on the ratings alone, and says when it is empty or inexact."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,11 +12,14 @@ from fairexplain.attribution import influence, refit
 from fairexplain.data.errors import StoppedShort
 from fairexplain.data.splits import split
 from fairexplain.measures.accuracy import rmse
+from fairexplain.models.factors import Ridge
 from fairexplain.models.imputer import spectral_imputer
-from fairexplain.models.rankers import item_knn, top_n
-from fairexplain.models.solver import Ridge, invert, solve, starting_point, train
+from fairexplain.models.loss import invert
+from fairexplain.models.rankers import item_knn
+from fairexplain.models.solver import solve, starting_point, train
 from fairexplain.models.spectrum import baseline
-from fairexplain.models.svdpp import default_model
+from fairexplain.models.svdpp import SVDpp
+from fairexplain.models.top import top_n
 from fairexplain.papers.imputers import train_imputer
 
 
@@ -45,8 +50,8 @@ def test_the_top_ten_of_movielens_hold():
 
 
 @pytest.mark.real
-def test_the_default_model_of_toys_has_factors():
-    assert default_model(fx.load("toys").ratings).weights[1][0, :, 2:].abs().max() > 0.05
+def test_the_SVDpp_of_toys_has_factors():
+    assert SVDpp().fit(fx.load("toys").ratings).weights[1][0, :, 2:].abs().max() > 0.05
 
 
 @pytest.mark.real
@@ -95,8 +100,7 @@ def test_no_option_is_silently_ignored(small, options, message):
 
 
 def test_solvers_say_when_they_stop_short(small, monkeypatch):
-    model = starting_point(small.ratings)
-    model.ridge = Ridge()
+    model = replace(starting_point(small.ratings), ridge=Ridge())
     with pytest.warns(StoppedShort, match="limit of 3 steps"):
         solve(model, limit=3)
     monkeypatch.setattr(influence, "MOST_STEPS", 1)

@@ -13,10 +13,11 @@ import torch
 from distributed import LocalCluster
 
 import fairexplain as fx
-from fairexplain.attribution import interventions
+from fairexplain.attribution import batches
 from fairexplain.data import executor, running
+from fairexplain.models.factors import Ridge
 from fairexplain.models.rankers import item_knn
-from fairexplain.models.solver import Ridge, train
+from fairexplain.models.solver import train
 
 
 def test_our_highs_and_the_users_own_do_not_disturb_each_other(small):
@@ -80,7 +81,7 @@ def test_batches_shrink_when_a_card_is_full(small):
         return torch.tensor(batch)
 
     model = train(small.ratings, Ridge(), tolerance=1e-3)
-    assert interventions.in_batches(model, score, np.arange(20), "Scoring").tolist() == list(range(20))
+    assert batches.in_batches(model, score, np.arange(20), "Scoring").tolist() == list(range(20))
 
 
 def test_torch_running_out_of_memory_is_an_input_error(small):

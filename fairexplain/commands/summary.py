@@ -41,9 +41,8 @@ def item_names(scores: pd.DataFrame) -> list[str]:
 def _imbalance(study: ProviderStudy) -> str:
     level = study.shipment.inputs.providers.levels[-1]
     disparity = study.before.of(study.fixing.goal.attention)[level]
-    whose = (
-        "your lists" if study.own else "the lists of a stand-in recommender (item-KNN; pass --recs to audit your own)"
-    )
+    stand_in = f"the lists of a stand-in recommender ({study.fixing.recommender}; pass --recs to audit your own)"
+    whose = "your lists" if study.own else stand_in
     opening = f"In {whose}, disparity by {level} is {percent(disparity)}"
     if disparity < 1e-9:
         return f"{opening}: every group has its share."
@@ -61,8 +60,8 @@ def _imbalance(study: ProviderStudy) -> str:
 def _fix(study: ProviderStudy) -> str:
     before, after = study.before.of(study.fixing.goal.attention), study.after.of(study.fixing.goal.attention)
     moves = listed(f"{percent(before[level])} to {percent(after[level])} by {level}" for level in before)
-    action = "Leaving out items already rated, and re-ranking," if study.left_out else "Re-ranking"
-    sentences = [f"The fix: {action[0].lower()}{action[1:]} takes disparity from {moves}."]
+    action = "leaving out items already rated, and re-ranking," if study.left_out else "re-ranking"
+    sentences = [f"The fix: {action} takes disparity from {moves}."]
     sentences.append(f"It replaces {study.shipment.losses.replaced.mean():.1f} items a list, on average.")
     if study.before.accuracy:
         old, new = study.before.accuracy["ndcg"], study.after.accuracy["ndcg"]
