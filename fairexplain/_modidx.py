@@ -87,6 +87,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                             'fairexplain/attribution/refit.py')},
             'fairexplain.attribution.retraining': { 'fairexplain.attribution.retraining.Range': ( 'attribution/retraining.html#range',
                                                                                                   'fairexplain/attribution/retraining.py'),
+                                                    'fairexplain.attribution.retraining._nudged': ( 'attribution/retraining.html#_nudged',
+                                                                                                    'fairexplain/attribution/retraining.py'),
                                                     'fairexplain.attribution.retraining.carry_over': ( 'attribution/retraining.html#carry_over',
                                                                                                        'fairexplain/attribution/retraining.py'),
                                                     'fairexplain.attribution.retraining.chance_range': ( 'attribution/retraining.html#chance_range',

@@ -207,13 +207,13 @@ class Last(Heuristic):
         return candidates.take(np.flatnonzero(candidates.rank > candidates.lengths[candidates.user] - task.goal.k))
 
 
-def test_one_line_in_the_registry_makes_a_new_class_usable(files, run, monkeypatch):
+def test_one_line_in_the_registry_makes_a_new_class_usable(files, run, small, monkeypatch):
     monkeypatch.setitem(registry.RECOMMENDERS, "newest", f"{__name__}:Newest")
     monkeypatch.setitem(registry.LIST_MEASURES, "length", f"{__name__}:Length")
     monkeypatch.setitem(registry.UNFAIRNESS, "overrating", f"{__name__}:Overrating")
     monkeypatch.setitem(registry.RERANKERS, "last", f"{__name__}:Last")
 
-    assert fx.recommend("ratings.csv", "newest", n=1).score.max() == 79
+    assert fx.recommend("ratings.csv", "newest", n=1).score.max() == len(small.ratings.items) - 1
     assert "length: 7." in run("measure", "recs.csv", *files, "-k", 7).stdout
     run("explain", "ratings.csv", "--fairness", "overrating", "--verify", 8, "--out", "scores.csv")
     assert pd.read_csv("scores.csv")[["score", "retrained"]].corr().iloc[0, 1] > 0.9
