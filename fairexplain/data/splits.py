@@ -9,33 +9,52 @@ __all__ = ['k_core', 'split', 'folds']
 import numpy as np
 
 from .errors import InputError
+from .ids import Array
 from .interactions import Interactions
 
 # %% ../../nbs/data/04_splits.ipynb #0f127725
 def k_core(ratings: Interactions, k: int) -> Interactions:
-    "The largest subset in which every user and every item has at least `k` ratings."
+    "The largest subset in which every user and every item has at least `k` interactions."
     core = ratings
-    while not (keep := (core.counts("user")[core.user] >= k) & (core.counts("item")[core.item] >= k)).all():
+    while True:
+        user_has_enough = core.counts("user") >= k
+        item_has_enough = core.counts("item") >= k
+        keep = user_has_enough[core.user] & item_has_enough[core.item]
+        if keep.all():
+            break
         core = core[keep]
     if not len(core):
         raise InputError(f"{ratings.name}: nothing is left once users and items need {k} ratings. Lower --core.")
     return core.compact().noting(len(ratings) - len(core), f"ratings outside the {k}-core were dropped.")
 
+# %% ../../nbs/data/04_splits.ipynb #8ad0c685
+def _at_random(count: int, share: float, seed: int) -> Array:
+    "A mask that picks `share` of `count` rows."
+    picked = np.random.default_rng(seed).choice(count, round(share * count), replace=False, shuffle=False)
+    mask = np.zeros(count, bool)
+    mask[picked] = True
+    return mask
+
+
+def _latest(ratings: Interactions, share: float) -> Array:
+    "A mask that picks the latest `share` of the rows. Rows with the same time stay together."
+    if ratings.time is None or np.ptp(ratings.time) == 0:
+        raise InputError(f"{ratings.name} has no usable times to split by. Give numbers or dates like 2024-01-31.")
+    return ratings.time > np.quantile(ratings.time, 1 - share)
+
 
 def split(
-    ratings: Interactions, share: float = 0.2, seed: int = 0, by_time: bool = False
+    ratings: Interactions,
+    share: float = 0.2,  # of the interactions, to hold out
+    seed: int = 0,
+    by_time: bool = False,  # hold out the latest, instead of a random draw
 ) -> tuple[Interactions, Interactions]:
-    "A training part, and a held-out `share`: drawn at random, or the latest."
-    held = np.zeros(len(ratings), bool)
-    held[np.random.default_rng(seed).choice(len(held), round(share * len(held)), replace=False, shuffle=False)] = True
-    if by_time:
-        if ratings.time is None or np.ptp(ratings.time) == 0:
-            raise InputError(f"{ratings.name} has no usable times to split by. Give numbers or dates like 2024-01-31.")
-        held = ratings.time > np.quantile(ratings.time, 1 - share)
+    "A training part and a held-out part."
+    held = _latest(ratings, share) if by_time else _at_random(len(ratings), share, seed)
     return ratings[~held], ratings[held]
 
-
+# %% ../../nbs/data/04_splits.ipynb #fe007e6d
 def folds(ratings: Interactions, k: int = 5, seed: int = 0) -> list[tuple[Interactions, Interactions]]:
-    "`k` pairs of training and test ratings, in which each rating is tested once."
+    "`k` pairs of a training and a test part, in which each interaction is tested once."
     fold = np.random.default_rng(seed).permutation(len(ratings)) % k
-    return [(ratings[fold != f], ratings[fold == f]) for f in range(k)]
+    return [(ratings[fold != number], ratings[fold == number]) for number in range(k)]
