@@ -13,17 +13,17 @@ import pandas as pd
 from .groups import Groups
 from .interactions import Interactions
 
-# %% ../../nbs/data/09_dataset.ipynb #9536f428
+# %% ../../nbs/data/09_dataset.ipynb #3ec2dc79
 @dataclass(frozen=True, repr=False, eq=False)
 class Dataset:
-    "Ratings, with whatever else is known about their users and items."
+    "Interactions, with whatever else is known about their users and items."
 
     title: str
     ratings: Interactions
     groups: Groups | None = None
     users: pd.DataFrame | None = None  # profiles, with the id in the column `user`
     items: pd.DataFrame | None = None  # profiles, with the id in the column `item`
-    credit: str = ""
+    credit: str = ""  # who collected the data
 
     def __repr__(self) -> str:
         return f"{self.title}: {self.ratings}"

@@ -8,15 +8,17 @@ __all__ = ['UNKNOWN', 'Level', 'Groups']
 # %% ../../nbs/data/08_groups.ipynb #7bef3e93
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from .errors import one_of
 from .ids import Ids
 
+# %% ../../nbs/data/08_groups.ipynb #86527218
 UNKNOWN = "unknown"
 
-# %% ../../nbs/data/08_groups.ipynb #e55e896c
+
 @dataclass(frozen=True)
 class Level:
     "One way of grouping the items."
@@ -24,21 +26,26 @@ class Level:
     groups: pd.Index  # the last is UNKNOWN
     members: sparse.csr_array  # one row for each item, and a last one for items that the table lacks
 
-
+# %% ../../nbs/data/08_groups.ipynb #26bb893e
 @dataclass(frozen=True, repr=False)
 class Groups:
     "Items' provider groups, at levels from coarse to fine."
 
     items: Ids
     levels: dict[str, Level]
-    name: str = "the groups"
+    name: str = "the groups"  # what messages call the source
     notes: tuple[str, ...] = ()
 
     def __repr__(self) -> str:
         return f"{len(self.items):,} items grouped by {', '.join(self.levels)}"
 
     def weights(self, level: str, items: Ids, counting: str = "split") -> sparse.csr_array:
-        "The matrix $A$ for `items`."
+        "The matrix $A$, with a row for each of `items` and a column for each group of `level`."
         one_of("counting", counting, ["split", "full"])
-        a = self.levels[level].members[self.items.find(items) % (len(self.items) + 1)]
-        return a if counting == "full" else sparse.csr_array(a / a.sum(axis=1)[:, None])
+        rows = self.items.find(items)
+        spare_row = len(self.items)
+        members = self.levels[level].members[np.where(rows < 0, spare_row, rows)]
+        if counting == "full":
+            return members
+        group_count = members.sum(axis=1)
+        return sparse.csr_array(members / group_count[:, None])
