@@ -50,6 +50,7 @@ FORMS = {
 
 
 def rows(table):
+    "The first three columns of interactions or lists, as tuples."
     return list(table.frame().iloc[:, :3].itertuples(index=False, name=None))
 
 
@@ -103,6 +104,29 @@ def test_containers_and_options(save, tmp_path):
 def test_refusals_name_the_cause(content, message, save):
     with pytest.raises(fx.InputError, match=f"table.csv.*{message}"):
         read_interactions(save(content))
+
+
+@pytest.mark.parametrize(
+    ("content", "is_noted"),
+    [
+        ("user,item\n1,a\n", False),
+        ("1,a\n2,b\n", False),
+        ("user,item,timestamp\n1,a,881250949\n", False),
+        ("user,item,device\n1,a,phone\n", False),
+        (",user,item\n0,1,a\n", False),
+        ("user,item,rating,price\n1,a,4,9.5\n", False),
+        ("user,item,grade\n1,a,4\n", True),
+        ("user,item,device,grade\n1,a,phone,\n2,a,phone,4\n", True),
+    ],
+)
+def test_missing_ratings_are_noted_only_if_a_column_might_hold_them(content, is_noted, save):
+    notes = read_interactions(save(content)).notes
+    assert any("has no rating column" in note for note in notes) == is_noted
+
+
+def test_clicks_are_not_called_ratings(save):
+    assert repr(read_interactions(save("1,a\n2,a\n"))) == "2 interactions by 2 users of 1 items"
+    assert repr(read_interactions(save(CLEAN))) == "3 ratings by 2 users of 2 items"
 
 
 def test_frames_get_the_same_checks():
@@ -226,7 +250,8 @@ def test_equal_ranks_go_by_score(save):
 
 @pytest.mark.parametrize(("first_user", "first_item"), [(0, 0), (1, 0), (0, 1), (1, 1)])
 def test_arrays_need_ids_unless_those_are_their_positions(first_user, first_item):
-    users, items = first_user + np.arange(2), first_item + np.arange(3)
+    users = first_user + np.arange(2)
+    items = first_item + np.arange(3)
     given = {
         "ratings": pd.DataFrame({"user": users[[0, 1, 1]], "item": items}),
         "groups": pd.DataFrame({"item": items, "country": ["A", "B", "B"]}),
@@ -273,20 +298,44 @@ def test_ambiguous_candidates_are_refused(content, message, save):
         read_lists(save(content))
 
 
-def test_core_splits_and_alignment(small):
-    ratings, core = small.ratings, k_core(small.ratings, 15)
-    frame = ratings.frame()
+def test_the_core_is_what_repeated_filtering_leaves(small):
+    frame = small.ratings.frame()
     for _ in range(50):
         frame = frame[(frame.groupby("user").item.transform("size") >= 15)]
         frame = frame[(frame.groupby("item").user.transform("size") >= 15)]
-    assert rows(core) == list(frame.itertuples(index=False, name=None)) != rows(ratings)
-    assert sorted(row for _, test in folds(ratings) for row in rows(test)) == sorted(rows(ratings))
-    shuffled = read_interactions(ratings.frame().sample(frac=1, random_state=0))
-    assert rows(split(shuffled, seed=3)[1]) == rows(split(ratings, seed=3)[1]) != rows(split(ratings, seed=4)[1])
-    train, test = split(read_interactions(ratings.frame().assign(time=np.arange(len(ratings))[::-1])), by_time=True)
-    assert train.time.max() < test.time.min() and len(test) == round(len(ratings) / 5)
-    aligned = align(ratings, core.users, core.items, "the core")
-    assert rows(aligned) == rows(core) and f"{len(ratings) - len(core):,} test ratings" in aligned.notes[0]
+    core = k_core(small.ratings, 15)
+    assert rows(core) == list(frame.itertuples(index=False, name=None))
+    assert len(core) < len(small.ratings)
+
+
+def test_folds_test_each_rating_once(small):
+    tested = [row for _, test in folds(small.ratings) for row in rows(test)]
+    assert sorted(tested) == sorted(rows(small.ratings))
+
+
+def test_a_split_depends_on_the_seed_and_not_on_the_order_of_rows(small):
+    def held_out(ratings, seed):
+        _, test = split(ratings, seed=seed)
+        return rows(test)
+
+    shuffled = read_interactions(small.ratings.frame().sample(frac=1, random_state=0))
+    assert held_out(shuffled, seed=3) == held_out(small.ratings, seed=3)
+    assert held_out(small.ratings, seed=3) != held_out(small.ratings, seed=4)
+
+
+def test_a_split_by_time_holds_out_the_latest(small):
+    count = len(small.ratings)
+    timed = read_interactions(small.ratings.frame().assign(time=np.arange(count)[::-1]))
+    train, test = split(timed, by_time=True)
+    assert train.time.max() < test.time.min()
+    assert len(test) == round(count / 5)
+
+
+def test_aligning_drops_and_counts_the_strangers(small):
+    core = k_core(small.ratings, 15)
+    aligned = align(small.ratings, core.users, core.items, "the core")
+    assert rows(aligned) == rows(core)
+    assert f"{len(small.ratings) - len(core):,} test ratings" in aligned.notes[0]
 
 
 reusing_tmp_path = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
