@@ -12,19 +12,29 @@ from ..data.ids import Ids, match
 from .groups import id_column
 from .tables import USUAL, Reading, Source, plain, read_table
 
-# %% ../../nbs/io/07_profiles.ipynb #661285a4
+# %% ../../nbs/io/07_profiles.ipynb #64b37c6b
 def read_profiles(
-    source: Source, ids: Ids, by: str, reading: Reading = USUAL, column: str | None = None, header: str = ""
+    source: Source,
+    ids: Ids,  # the users or items to describe
+    by: str,  # "user" or "item"
+    reading: Reading = USUAL,
+    column: str | None = None,  # the table's id column, if there is a choice
+    header: str = "",  # what the interactions call that column
 ) -> pd.DataFrame:
     "One row of attributes for each of `ids`, empty where the table has none."
     table = read_table(source, f"{by} profiles", reading)
     column = id_column(table, by, column, header)
-    listed, rows = table.ids(column)
-    row = match(ids, listed, by, "the ratings", table.name)[rows]
-    profiles = table.frame.drop(columns=column).set_axis(row)
-    return profiles[(row >= 0) & ~profiles.index.duplicated()].reindex(range(len(ids)))
+    listed, listed_row = table.ids(column)
+    our_row = match(ids, listed, by, "the ratings", table.name)[listed_row]
+    profiles = table.frame.drop(columns=column).set_axis(our_row)
+    is_ours = our_row >= 0
+    is_first = ~profiles.index.duplicated()
+    return profiles[is_ours & is_first].reindex(range(len(ids)))
 
-
+# %% ../../nbs/io/07_profiles.ipynb #ded35b87
 def title_column(profiles: pd.DataFrame) -> str | None:
-    "The column that names the entities, if there is one."
-    return next((column for column in profiles if plain(column).endswith(("title", "name"))), None)
+    "The column that names the users or items, if there is one."
+    for column in profiles:
+        if plain(column).endswith(("title", "name")):
+            return column
+    return None
