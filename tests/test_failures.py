@@ -20,33 +20,45 @@ import pytest
 
 import fairexplain as fx
 from fairexplain.io import named
+from fairexplain.io.downloads import Download
 from fairexplain.io.groups import read_groups
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's limits and signals")
 
 
 def command(*words, first=""):
+    "The arguments that run our command in a new process, after the Python code `first`."
     return [sys.executable, "-c", f"{first}\nfrom fairexplain.cli import app; app()", *map(str, words)]
+
+
+def wait_for_kernels(process):
+    "The notebook kernels of a running command, once they have loaded enough to be at work."
+    deadline = time.monotonic() + 60
+    while time.monotonic() < deadline:
+        kernels = [child for child in process.children() if child.memory_info().rss > 1e8]
+        if kernels:
+            return kernels
+        time.sleep(0.05)
+    pytest.fail("no kernel started")
 
 
 @linux
 @pytest.mark.parametrize("fault", ["ctrl-c", "terminated", "killed kernel"])
 def test_an_interrupted_audit_leaves_earlier_results_and_no_process(files, tmp_path, fault):
-    (tmp_path := tmp_path / "report").mkdir()
-    (tmp_path / "notes.txt").write_text("earlier")
-    process = psutil.Popen(command("audit", "ratings.csv", "--out", tmp_path), stderr=subprocess.PIPE, text=True)
-    deadline = time.monotonic() + 60
-    while not (kernels := [c for c in process.children() if c.memory_info().rss > 1e8]):
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
+    report = tmp_path / "report"
+    report.mkdir()
+    (report / "notes.txt").write_text("earlier")
+    process = psutil.Popen(command("audit", "ratings.csv", "--out", report), stderr=subprocess.PIPE, text=True)
+    kernels = wait_for_kernels(process)
     if fault == "killed kernel":
         kernels[0].kill()
     else:
         process.send_signal(signal.SIGINT if fault == "ctrl-c" else signal.SIGTERM)
-    errors = process.communicate(timeout=60)[1]
+    _, errors = process.communicate(timeout=60)
+    _, still_alive = psutil.wait_procs(kernels, timeout=10)
     assert process.returncode != 0 and "Traceback" not in errors
-    assert not psutil.wait_procs(kernels, timeout=10)[1]
-    assert [(p.name, p.read_text()) for p in tmp_path.iterdir()] == [("notes.txt", "earlier")]
+    assert not still_alive
+    assert {file.name: file.read_text() for file in report.iterdir()} == {"notes.txt": "earlier"}
 
 
 @linux
@@ -59,9 +71,8 @@ def test_a_failed_write_keeps_the_earlier_file(files):
     assert Path("lists.csv").read_text() == "earlier" and not list(Path().glob(".*"))
 
 
-@linux
-@pytest.mark.parametrize("name", ["bomb.csv.gz", "bomb.zip", "bomb.xlsx", "bomb.parquet", "large.csv"])
-def test_huge_inputs_are_refused_under_a_memory_cap(files, name):
+def write_huge(name):
+    "Make a file that is cheap to store, and far too large to read."
     block = b"1,1,1\n" * 2**20
     if name.endswith("gz"):
         Path(name).write_bytes(gzip.compress(block) * 500)
@@ -69,15 +80,28 @@ def test_huge_inputs_are_refused_under_a_memory_cap(files, name):
         import pyarrow as pa
         import pyarrow.parquet as pq
 
-        pq.write_table(pa.table(dict.fromkeys(["user", "item"], pa.chunked_array([pa.array([1] * 10**6)] * 20))), name)
+        ones = pa.chunked_array([pa.array([1] * 10**6)] * 20)
+        pq.write_table(pa.table({"user": ones, "item": ones}), name)
     elif name.endswith("csv"):
         Path(name).touch()
         os.truncate(name, 2**33)
     else:
         with zipfile.ZipFile(name, "w", zipfile.ZIP_DEFLATED) as archive:
             archive.writestr("sheet.csv", block * 20)
-    cap = "import resource, psutil, fairexplain.commands.measure; size = psutil.Process().memory_info().vms + 2**28\n"
-    words = command("measure", name, *files, first=cap + "resource.setrlimit(resource.RLIMIT_AS, (size, size))")
+
+
+ALLOW_256_MIB_MORE = """
+import resource, psutil, fairexplain.commands.measure
+size = psutil.Process().memory_info().vms + 2**28
+resource.setrlimit(resource.RLIMIT_AS, (size, size))
+"""
+
+
+@linux
+@pytest.mark.parametrize("name", ["bomb.csv.gz", "bomb.zip", "bomb.xlsx", "bomb.parquet", "large.csv"])
+def test_huge_inputs_are_refused_under_a_memory_cap(files, name):
+    write_huge(name)
+    words = command("measure", name, *files, first=ALLOW_256_MIB_MORE)
     result = subprocess.run(words, capture_output=True, text=True)
     assert result.returncode == 2 and name in result.stderr
     assert "times its size" in result.stderr or "GiB of memory" in result.stderr
@@ -106,7 +130,8 @@ def server(tmp_path, monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.setattr("pooch.os_cache", lambda _: tmp_path)
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.length, server.url = None, f"http://127.0.0.1:{server.server_port}/"
+        server.length = None  # the length that it claims, if not the true one
+        server.url = f"http://127.0.0.1:{server.server_port}/"
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         yield server
         server.shutdown()
@@ -118,20 +143,24 @@ def test_only_a_whole_download_is_used(server, monkeypatch, tmp_path):
         archive.writestr("ml-25m/ratings.csv", "userId,movieId,rating\n1,2,3\n")
     good = buffer.getvalue()
     monkeypatch.setattr(
-        named, "DOWNLOADS", {"ml-25m": named.Download(server.url + "a.zip", hashlib.sha256(good).hexdigest())}
+        named, "DOWNLOADS", {"ml-25m": Download(server.url + "a.zip", hashlib.sha256(good).hexdigest())}
     )
-    for server.body, server.length in [(good[:50], len(good)), (good[:-1] + b"x", None)]:
+    cut_off = good[:50]
+    altered = good[:-1] + b"x"
+    server.length = len(good)
+    for body in (cut_off, altered):
+        server.body = body
         with pytest.raises(fx.InputError, match="FOLDER/ml-25m/ratings.csv, and set FAIREXPLAIN_DATA"):
             fx.load("ml-25m")
         assert not list(tmp_path.rglob("*"))
-    server.body, server.length = good, None
+    server.body = good
     assert list(fx.load("ml-25m").ratings.value) == [3]
-    server.body = b""
+    server.body = b""  # the second load must come from the cache
     assert list(fx.load("ml-25m").ratings.value) == [3]
 
 
 def test_songs_come_from_one_file_whose_rows_are_counted(server, monkeypatch):
-    monkeypatch.setattr(named, "DOWNLOADS", {"configre/songs.csv": named.Download(server.url + "songs.csv", rows=3)})
+    monkeypatch.setattr(named, "DOWNLOADS", {"configre/songs.csv": Download(server.url + "songs.csv", rows=3)})
     server.body = b"user_id,song_id,rating,country,continent\n1,a,5,Peru,SA\n"
     with pytest.raises(fx.InputError, match="damaged"):
         fx.load("songs")
@@ -140,7 +169,7 @@ def test_songs_come_from_one_file_whose_rows_are_counted(server, monkeypatch):
 
 
 def test_songs_take_the_columns_that_the_user_names(server, monkeypatch, two_countries):
-    monkeypatch.setattr(named, "DOWNLOADS", {"configre/songs.csv": named.Download(server.url + "songs.csv")})
+    monkeypatch.setattr(named, "DOWNLOADS", {"configre/songs.csv": Download(server.url + "songs.csv")})
     server.body = b"user_id,item_id,song_id,rating,country\n1,0,a,5,Peru\n1,1,b,4,Chile\n"
     recs = pd.DataFrame({"user": [1], "item": ["a"]})
     with pytest.raises(fx.InputError, match="could each be the item"):
