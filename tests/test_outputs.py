@@ -90,13 +90,20 @@ def test_compressed_parquet_is_refused_before_any_work(files, run):
     assert result.exit_code == 2 and "compressed already" in result.stderr
 
 
+HOLD_A_SCRATCH_FOLDER = """
+import sys
+from fairexplain.io.staging import all_or_nothing
+
+with all_or_nothing() as stage:
+    print(stage.folder(sys.argv[1]), flush=True)
+    input()
+"""
+
+
 def test_a_killed_runs_scratch_is_removed_and_a_live_ones_is_not(tmp_path):
-    code = "import sys\nfrom fairexplain.io.staging import all_or_nothing\n"
-    code += "with all_or_nothing() as stage:\n print(stage.folder(sys.argv[1]), flush=True); input()"
     (tmp_path / ".partial-of-my-own").mkdir()
-    with subprocess.Popen(
-        [sys.executable, "-c", code, tmp_path], stdin=subprocess.PIPE, stdout=subprocess.PIPE
-    ) as other:
+    words = [sys.executable, "-c", HOLD_A_SCRATCH_FOLDER, tmp_path]
+    with subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as other:
         scratch = Path(other.stdout.readline().decode().strip())
         write_text("first", tmp_path / "a.txt")
         assert scratch.is_dir()
