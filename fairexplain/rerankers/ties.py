@@ -13,34 +13,48 @@ from ..data.lists import Lists, discount
 
 # %% ../../nbs/rerankers/02_ties.ipynb #95e08d35
 NEAR_THE_TOP = 3  # in multiples of k: most swaps happen within this many ranks
-EPSILON = 0.01
-COMMON = 0.01  # the share of neighbours near the top that must be tied
 
 
 def typical_fall(starts: Array, score: Array, k: int) -> float:
     "$\\delta$: the median fall in score near the top, among the lists where it falls at all; otherwise 0."
     lengths = np.diff(starts)
     first = starts[:-1][lengths > 0]
-    fall = score[first] - score[first + np.minimum(lengths[lengths > 0] - 1, NEAR_THE_TOP * k)]
+    further_down = first + np.minimum(lengths[lengths > 0] - 1, NEAR_THE_TOP * k)
+    fall = score[first] - score[further_down]
     return float(np.median(fall[fall > 0])) if fall.any() else 0.0
 
 
 def fall_per_log_rank(lists: Lists) -> float:
     "$c$: how far a list's scores fall, on average, as the log of the rank grows by 1. It is 1 if they never fall."
     longer = lists.lengths > 1
-    fall = lists.score[lists.starts[:-1][longer]] - lists.score[lists.starts[1:][longer] - 1]
+    first = lists.starts[:-1][longer]
+    last = lists.starts[1:][longer] - 1
+    fall = lists.score[first] - lists.score[last]
     return float(np.mean(fall / np.log(lists.lengths[longer]))) if fall.any() else 1.0
+
+# %% ../../nbs/rerankers/02_ties.ipynb #432d920e
+EPSILON = 0.01
+COMMON = 0.01  # the share of neighbours near the top that must be tied
+
+
+def _ties_are_common(candidates: Lists, k: int) -> bool:
+    top = candidates.top(NEAR_THE_TOP * k)
+    same_user = top.rank[1:] > 1
+    tied = (top.score[1:] == top.score[:-1])[same_user]
+    return bool(tied.sum() > COMMON * len(tied))
 
 
 def tie_broken(candidates: Lists, k: int) -> Array:
     "The candidates' scores, with the bonuses if ties are common."
-    top = candidates.top(NEAR_THE_TOP * k)
-    tied = (top.score[1:] == top.score[:-1])[top.rank[1:] > 1]
-    if tied.sum() <= COMMON * len(tied):
-        return candidates.score
-    score, user, rank = candidates.score, candidates.user, candidates.rank
+    score = candidates.score
+    if not _ties_are_common(candidates, k):
+        return score
+    rank = candidates.rank
     if candidates.ranked:
-        tied_for_first = np.bincount(user, score == score[candidates.starts[user]])[user]
+        user = candidates.user
+        is_highest = score == score[candidates.starts[user]]
+        tied_for_first = np.bincount(user, weights=is_highest)[user]
         score = score + fall_per_log_rank(candidates) * np.log(np.maximum(tied_for_first / rank, 1))
+    # If no list falls near its top, any size that suits the scores will do.
     delta = typical_fall(candidates.starts, score, k) or np.ptp(score) or abs(score[0]) or 1
     return score + EPSILON * delta * discount(rank)
