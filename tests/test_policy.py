@@ -82,16 +82,20 @@ def test_masked_items_are_never_served(mask, fitted):
 
 
 @pytest.mark.parametrize("seed", range(40))
-def test_the_short_cut_in_ranking_equals_spreading_everything(seed):
+@pytest.mark.parametrize("decimals", [1, 9], ids=["tied", "distinct"])
+@pytest.mark.parametrize("reorder", [False, True])
+def test_the_short_cut_in_ranking_equals_spreading_everything(seed, decimals, reorder):
     rng = np.random.default_rng(seed)
-    prices, scores = rng.normal(size=30), rng.normal(size=30).round(1)
-    fitted, cap = Fitted(depth=int(rng.integers(4, 40)), scale=0.7), [None, 1][seed % 2]
-    policy = fx.Policy({str(item): price for item, price in enumerate(prices)}, 0, k=4, cap=cap, fitted=fitted)
+    prices = rng.normal(size=30)
+    scores = rng.normal(size=30).round(decimals)
+    fitted = Fitted(depth=int(rng.integers(4, 40)), scale=0.7)
+    cap = [None, 1][seed % 2]
+    policy = fx.Policy({str(item): price for item, price in enumerate(prices)}, 0, 4, reorder, cap, fitted=fitted)
     order = np.argsort(-scores, kind="stable")[: fitted.depth]
     net = fitted.spread(scores[order], 0) - prices[order]
     allowed = [*range(4), *(4 + np.argsort(-net[4:]))[:cap]]
-    best = sorted(sorted(allowed, key=lambda place: -net[place])[:4])
-    assert policy.rank(np.arange(30), scores).tolist() == order[best].tolist()
+    best = sorted(allowed, key=lambda place: -net[place])[:4]
+    assert policy.rank(np.arange(30), scores).tolist() == order[best if reorder else sorted(best)].tolist()
 
 
 def test_another_kind_of_file_is_named_for_what_it_is(save):
