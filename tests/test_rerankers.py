@@ -1,3 +1,5 @@
+"""Each re-ranker against an independent answer. What they all promise is in test_reranker_contract.py."""
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -16,7 +18,8 @@ LEVELS = ["continent", "country"]
 def case(seed, scores="smooth", users=None):
     "Ragged lists over co-productions, with targets that the candidates may not reach."
     rng = np.random.default_rng(seed)
-    users, items = users or int(rng.integers(3, 40)), 24
+    users = users or int(rng.integers(3, 40))
+    items = 24
     origins = [
         rng.choice(6, rng.choice([1, 1, 2, 3]), replace=False, p=[0.4, 0.2, 0.2, 0.1, 0.05, 0.05]) for _ in range(items)
     ]
@@ -41,9 +44,13 @@ def case(seed, scores="smooth", users=None):
 
 def whole_program(fair, tolerance, whole=False):
     "HiGHS on a variable for every candidate and rank: the least excess in slots, then the best score."
-    lists, providers, k = fair.inputs.candidates, fair.inputs.providers, fair.k
+    lists = fair.inputs.candidates
+    providers = fair.inputs.providers
+    k = fair.k
     entry, place = np.nonzero(np.arange(k) < lists.lengths[lists.user][:, None])
-    w, user, count = slot_weights(k, fair.attention)[place], lists.user[entry], len(entry)
+    w = slot_weights(k, fair.attention)[place]
+    user = lists.user[entry]
+    count = len(entry)
     load = providers.a.toarray()[lists.item[entry]] * w[:, None]
     excess, allowance = providers.excess(load).T, (tolerance * providers.by_level(load)).T
     groups, levels = len(excess), len(providers.levels)
@@ -144,7 +151,7 @@ def test_ranks_break_ties(small, method, ceiling):
     tied = recs.assign(score=recs.score.clip(upper=recs.score.quantile(ceiling)))
     by_score, by_rank = (fx.rerank(each, small, method=method) for each in (recs, tied))
     assert by_rank.losses.replaced.mean() < 1.15 * by_score.losses.replaced.mean()
-    assert len(by_rank.lists.merge(tied, on=["user", "item", "score"])) == len(by_rank.lists)
+    assert_valid(by_rank)
 
 
 def test_masked_scores_change_nothing(small):
@@ -170,26 +177,27 @@ def test_configre_lowers_disparity_under_full_counting(small):
     assert fair.after.disparity["country"] < fair.before.disparity["country"] / 2
 
 
-def test_an_absent_group_is_named_and_fair_lists_are_unchanged(two_countries):
+def test_an_absent_group_is_named(two_countries):
     french = pd.DataFrame({"user": [1, 2], "item": "fra", "score": 1.0})
     fair = fx.rerank(french, k=1, **two_countries)
     assert fair.certificate.unreachable == ["country: Italy"] and fair.after.disparity == {"country": 1}
+
+
+def test_candidates_that_are_already_rated_are_noted(two_countries):
     even = pd.DataFrame({"user": [1, 1, 2, 2], "item": ["fra", "ita", "ita", "fra"], "score": [9.0, 8, 2, 1]})
-    for method in ["optimal", "configre", "pfair", "cpfair"]:
-        assert fx.rerank(even, k=1, method=method, **two_countries).lists.item.tolist() == ["fra", "ita"]
     assert any(
         "2 candidates are items that their user has already rated" in n for n in fx.rerank(even, **two_countries).notes
     )
 
 
 def naive_configre(lists, providers, k):
-    a, room = providers.a.toarray(), np.minimum(lists.lengths, k)
-    budget, load, phases = (
-        providers.target * providers.overlap * room.sum() + 1e-9,
-        np.zeros(a.shape[1]),
-        np.zeros(len(lists), int),
-    )
-    by_score, user = np.argsort(-lists.score), lists.user
+    a = providers.a.toarray()
+    room = np.minimum(lists.lengths, k)
+    budget = providers.target * providers.overlap * room.sum() + 1e-9
+    load = np.zeros(a.shape[1])
+    phases = np.zeros(len(lists), int)
+    by_score = np.argsort(-lists.score)
+    user = lists.user
     fine = sorted(np.flatnonzero(providers.level == 1), key=lambda g: providers.target[g])
     buckets = [e for g in fine for e in by_score if a[lists.item[e], g]]
     for phase, order, bound in [
@@ -200,7 +208,8 @@ def naive_configre(lists, providers, k):
         for e in order:
             row = a[lists.item[e]]
             if not phases[e] and room[user[e]] and not ((load + row > budget) & (row > 0) & bound).any():
-                phases[e], load = phase, load + row
+                phases[e] = phase
+                load += row
                 room[user[e]] -= 1
     return phases
 
@@ -209,7 +218,6 @@ def naive_configre(lists, providers, k):
 def test_configre(seed):
     given = case(seed, users=1500 if seed == 0 else None)
     fair = fx.rerank(**given, k=3, method="configre", counting=["split", "full"][seed % 2])
-    assert_valid(fair)
     lists, providers = fair.inputs.candidates, fair.inputs.providers
     phases = configre_phases(lists, providers, 3)
     assert (phases == naive_configre(lists, providers, 3)).all()
@@ -231,8 +239,6 @@ def test_configre(seed):
 @pytest.mark.parametrize("seed", range(5))
 def test_baselines(seed):
     swapped, nudged = (fx.rerank(**case(seed, "tiny", 40), k=3, method=method) for method in ("pfair", "cpfair"))
-    assert_valid(swapped)
-    assert_valid(nudged)
     assert swapped.after.disparity["country"] < swapped.before.disparity["country"]
     largest = nudged.shares.query("level == 'continent'").nlargest(1, "target").iloc[0]
     assert largest.after < largest.before
