@@ -1,6 +1,7 @@
 import json
 from dataclasses import replace
 
+import joblib
 import pandas as pd
 import pytest
 
@@ -9,31 +10,65 @@ from fairexplain.papers.trials import Method, Setup, Trial, evaluate
 from fairexplain.reproductions import store
 
 
-def test_a_batch_resumes_and_indexes_its_verdicts(tmp_path, save):
+def saved_tables(folder):
+    """The files in which joblib keeps the steps' tables."""
+    return sorted(folder.rglob("output.pkl"))
+
+
+def test_a_batch_resumes_and_indexes_its_verdicts(tmp_path):
     page, index = fx.reproduce("configre", quick=True, out=tmp_path)
     verdicts = json.loads(page.with_suffix(".json").read_text())["verdicts"]
     assert index.read_text().count("configre/synthetic.html#") == len(verdicts) > 5
-    assert "**not run**" in index.read_text() and all(v["anchor"] in page.read_text() for v in verdicts)
+    assert "**not run**" in index.read_text()
+    assert all(verdict["anchor"] in page.read_text() for verdict in verdicts)
     assert "stderr" not in page.with_suffix(".ipynb").read_text()
-    lost, *kept = sorted((tmp_path / ".cache").iterdir())
-    before, stamps = pd.read_parquet(lost), [path.stat().st_mtime_ns for path in kept]
+
+    lost, *kept = saved_tables(tmp_path / ".cache")
+    before = joblib.load(lost)
+    stamps = [path.stat().st_mtime_ns for path in kept]
     lost.unlink()
     fx.reproduce("configre", quick=True, out=tmp_path)
-    assert pd.read_parquet(lost).equals(before) and [path.stat().st_mtime_ns for path in kept] == stamps
+    assert joblib.load(lost).equals(before)
+    assert [path.stat().st_mtime_ns for path in kept] == stamps
+
+
+def test_a_misspelt_setting_is_refused(tmp_path, save):
     with pytest.raises(fx.InputError, match="'kk'. Use one of"):
         fx.reproduce("configre", quick=True, out=tmp_path, settings=save("[configre]\nkk = 5", "own.ini"))
 
 
-def test_other_data_settings_or_code_are_never_reused(small, tmp_path, monkeypatch):
-    def step(data, setup, part):
-        return pd.DataFrame({"x": [1]})
+def constant_step(data, setup, part):
+    return pd.DataFrame({"x": [1]})
 
-    changed = replace(small, ratings=replace(small.ratings, value=6 - small.ratings.value))
-    for data, setup in [(small, Setup()), (small, Setup()), (changed, Setup()), (small, Setup(draws=1))]:
-        store.Store(data, tmp_path).run(step, setup)
-    monkeypatch.setattr(store, "_code", lambda: b"other code")
-    store.Store(small, tmp_path).run(step, Setup())
-    assert len(list(tmp_path.rglob("*.parquet"))) == 4
+
+def test_other_data_settings_or_code_are_never_reused(small, tmp_path, monkeypatch):
+    def tables_after(data, setup):
+        store.Store(data, tmp_path).run(constant_step, setup)
+        return len(saved_tables(tmp_path))
+
+    reversed_stars = replace(small, ratings=replace(small.ratings, value=6 - small.ratings.value))
+    assert tables_after(small, Setup()) == 1
+    assert tables_after(small, Setup()) == 1
+    assert tables_after(reversed_stars, Setup()) == 2
+    assert tables_after(small, Setup(draws=1)) == 3
+    monkeypatch.setattr(store, "_code", lambda: ["other code"])
+    assert tables_after(small, Setup()) == 4
+
+
+def test_parts_that_finished_before_a_failure_are_kept(small, tmp_path):
+    def step(data, setup, part):
+        return pd.DataFrame({"x": [1 / part]})
+
+    with pytest.raises(ZeroDivisionError):
+        store.Store(small, tmp_path).run(step, Setup(), [2, 1, 0])
+    assert len(saved_tables(tmp_path)) == 2
+
+
+def test_a_damaged_table_is_computed_again(small, tmp_path):
+    first = store.Store(small, tmp_path).run(constant_step, Setup())
+    (saved,) = saved_tables(tmp_path)
+    saved.write_bytes(b"")
+    assert store.Store(small, tmp_path).run(constant_step, Setup()).equals(first)
 
 
 OWN_STEP = """
@@ -62,7 +97,7 @@ def test_an_edited_step_of_ones_own_runs_again(small, tmp_path, edited):
 
     ones = {"offset": 1, "scale": 1, "default": 1, "constant": 1}
     assert result(**ones) == result(**ones) == 3
-    assert len(list(tmp_path.rglob("*.parquet"))) == 1
+    assert len(saved_tables(tmp_path)) == 1
     assert result(**ones | {edited: 2}) == 4
 
 
