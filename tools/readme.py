@@ -4,9 +4,25 @@ import re
 from pathlib import Path
 
 import nbformat
+from nbformat import NotebookNode
 
-cells = nbformat.read("nbs/index.ipynb", 4).cells
-parts = [cell.source if cell.cell_type == "markdown" else f"```python\n{cell.source}\n```" for cell in cells]
-text = "\n\n".join(parts).replace("```\n\n```python\n", "\n")  # adjacent code cells make one block
-text = re.sub(r"\]\((?!https?:|#|reports/)", "](nbs/", text)
-Path("README.md").write_text(f"<!-- Made from nbs/index.ipynb by `make export`. -->\n\n{text}\n", encoding="utf-8")
+NOTICE = "<!-- Made from nbs/index.ipynb by `make export`. -->"
+LINK_WITHIN_NBS = re.compile(r"\]\((?!https?:|#|reports/)")  # the start of such a link's address
+
+
+def as_markdown(cell: NotebookNode) -> str:
+    if cell.cell_type == "markdown":
+        return cell.source
+    return f"```python\n{cell.source}\n```"
+
+
+def main() -> None:
+    cells = nbformat.read("nbs/index.ipynb", as_version=4).cells
+    text = "\n\n".join(map(as_markdown, cells))
+    text = text.replace("```\n\n```python\n", "\n")  # adjacent code cells make one block
+    text = LINK_WITHIN_NBS.sub("](nbs/", text)
+    Path("README.md").write_text(f"{NOTICE}\n\n{text}\n", encoding="utf-8")
+
+
+if __name__ == "__main__":
+    main()
