@@ -87,7 +87,8 @@ class _Variant:
 
     def _squared_errors(self, predictions: Predictions) -> tuple[Tensor, Tensor]:
         "Each rating's user, and its squared error."
-        user, item, truth = predictions.user, predictions.item, predictions.truth
+        user, item = predictions.user, predictions.item
+        truth = predictions.truth
         if self.on is not None:
             user = user.new_tensor(self.on.user)
             item = item.new_tensor(self.on.item)
