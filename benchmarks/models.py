@@ -19,10 +19,13 @@ from fairexplain.io.lists import read_lists
 from fairexplain.io.named import fetch
 from fairexplain.measures.accuracy import list_accuracy, rmse
 from fairexplain.models.dense import DenseSVDpp
+from fairexplain.models.ease import EASE
+from fairexplain.models.ials import IALS
 from fairexplain.models.imputer import spectral_imputer
 from fairexplain.models.rankers import item_knn
 from fairexplain.models.solver import train
 from fairexplain.models.svdpp import SVDpp, choose_ridge
+from fairexplain.models.top import top_n
 from fairexplain.papers.acfr import acfr
 from fairexplain.papers.plain_acfr import plain_acfr
 
@@ -97,6 +100,26 @@ def ranking(folder: Path) -> Rows:
             1,
             quality=f"NDCG@10 {a:.3f} against {b:.3f}",
         )
+
+
+def recommenders(folder: Path) -> Rows:
+    "Training alone. Both sides have the same settings, and their scores are ranked by the same code."
+    rivals = [
+        ("Train EASE", EASE(), "lenskit_ease", "LensKit's EASE", 1 / 2),
+        ("Train iALS", IALS(), "lenskit_ials", "LensKit's implicit MF", 1 / 2),
+        ("Train iALS", IALS(), "implicit_ials", "implicit, which ours calls", None),
+    ]
+    for name in SETS:
+        known, test = split(fx.load(name).ratings)
+        known = known.compact()
+        share(folder, train=known)
+        for work, recommender, rival, label, target in rivals:
+            ours = timed(partial(recommender.fit, known))
+            seconds = peer(rival, folder)
+            both = ours.result.scores(np.arange(len(known.users))), np.load(folder / "scores.npz")["scores"]
+            lists = [top_n(known, lambda first, end, scores=scores: scores[first:end], 10) for scores in both]
+            a, b = (list_accuracy(each, test, 10).ndcg.mean() for each in lists)
+            yield row(work, name, ours, label, seconds, target, quality=f"NDCG@10 {a:.3f} against {b:.3f}")
 
 
 def _acfr_rows(name: str, ratings: Any, cases: list[tuple[str, str]], plain_count: int, target: float) -> Rows:

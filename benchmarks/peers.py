@@ -99,6 +99,55 @@ def implicit_knn() -> float:
     return seconds
 
 
+def save_scores(users: Any, items: Any, scores: Any) -> None:
+    np.savez(FOLDER / "scores.npz", users=users, items=items, scores=scores)
+
+
+def lenskit_model(scorer: Any) -> float:
+    "Train on the clicks, save every score, and return the seconds of the best of three trainings."
+    from lenskit.data import ItemList, RecQuery, from_interactions_df
+
+    train = read("train")[["user", "item"]]
+    data = from_interactions_df(train, user_col="user", item_col="item")
+    seconds = min(timed(lambda: scorer.train(data))[0] for _ in range(3))
+    users, items = np.unique(train.user), np.unique(train.item)
+    queries = [RecQuery(user_id=user, history_items=data.user_row(user)) for user in users]
+    save_scores(users, items, [scorer(query, ItemList(item_ids=items)).scores() for query in queries])
+    return seconds
+
+
+def lenskit_ease() -> float:
+    from lenskit.knn import EASEScorer
+
+    return lenskit_model(EASEScorer(regularization=250))
+
+
+def lenskit_ials() -> float:
+    "LensKit's weight is what a click adds to a confidence of 1."
+    from lenskit.als import ImplicitMFScorer
+
+    return lenskit_model(ImplicitMFScorer(embedding_size=32, regularization=20, weight=2, epochs=15))
+
+
+def implicit_ials() -> float:
+    from implicit.als import AlternatingLeastSquares
+    from threadpoolctl import threadpool_limits
+
+    train = read("train")
+    (row, users), (column, items) = pd.factorize(train.user, sort=True), pd.factorize(train.item, sort=True)
+    matrix = sparse.csr_matrix((np.ones(len(train), np.float32), (row, column)))
+
+    def fit() -> Any:
+        model = AlternatingLeastSquares(factors=32, regularization=20, alpha=3, iterations=15, random_state=0)
+        model.fit(matrix, show_progress=False)
+        return model
+
+    with threadpool_limits(1, "blas"):
+        seconds, model = min((timed(fit) for _ in range(3)), key=lambda run: run[0])
+    save_scores(users, items, model.user_factors @ model.item_factors.T)
+    return seconds
+
+
 def save_lists(name: str, lists: list[Any]) -> None:
     rows = [(user, item, rank) for user, items in enumerate(lists) for rank, item in enumerate(items, 1)]
     pd.DataFrame(rows, columns=["user", "item", "rank"]).to_parquet(FOLDER / f"{name}.parquet")

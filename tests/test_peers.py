@@ -6,12 +6,15 @@ import subprocess
 from pathlib import Path
 
 import nbformat
+import numpy as np
 import pytest
 
 import fairexplain as fx
 from fairexplain.data.splits import split
 from fairexplain.io.lists import read_lists
 from fairexplain.io.output import write_table
+from fairexplain.models.ease import EASE
+from fairexplain.models.ials import IALS
 from fairexplain.models.rankers import item_knn
 
 ROOT = Path(__file__).parents[1]
@@ -50,3 +53,15 @@ def test_ndcg_and_precision_equal_trec_evals(small, tmp_path):
     theirs = json.loads(subprocess.check_output([PYTHON, ROOT / "benchmarks/peers.py", "trec_eval", tmp_path]))
     ours = fx.measure(fair.lists, known, small.groups, test=held).accuracy
     assert [ours["ndcg"], ours["precision"]] == pytest.approx([theirs["ndcg_cut_10"], theirs["P_10"]])
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "tolerance"),
+    [(EASE(), "lenskit_ease", 1e-4), (IALS(), "implicit_ials", 1e-4), (IALS(), "lenskit_ials", 0.05)],
+)
+def test_recommenders_score_as_the_peers_do(ours, theirs, tolerance, small, tmp_path):
+    small.ratings.frame().to_parquet(tmp_path / "train.parquet")
+    subprocess.run([PYTHON, ROOT / "benchmarks/peers.py", theirs, tmp_path], check=True, capture_output=True)
+    expected = np.load(tmp_path / "scores.npz")["scores"]
+    scores = ours.fit(small.ratings).scores(np.arange(len(expected)))
+    assert np.linalg.norm(scores - expected) < tolerance * np.linalg.norm(expected)
