@@ -27,6 +27,7 @@ website:
           - guide/04_rerun.ipynb
           - guide/05_method.ipynb
           - guide/06_recipes.ipynb
+          - guide/07_extend.ipynb
       - section: Reference
         contents:
           - guide/10_commands.ipynb
@@ -37,11 +38,14 @@ website:
           - guide/15_departures.ipynb
           - guide/16_architecture.ipynb
       - { section: Data, contents: "data/*.ipynb" }
+      - { section: Files, contents: "io/*.ipynb" }
       - { section: Models, contents: "models/*.ipynb" }
-      - { section: Metrics, contents: "metrics/*.ipynb" }
-      - { section: Explainers, contents: "explainers/*.ipynb" }
+      - { section: Measures, contents: "measures/*.ipynb" }
+      - { section: Attribution, contents: "attribution/*.ipynb" }
       - { section: Re-rankers, contents: "rerankers/*.ipynb" }
+      - { section: The two papers, contents: "papers/*.ipynb" }
       - { section: Reports, contents: "report/*.ipynb" }
       - { section: Commands, contents: "commands/*.ipynb" }
-      - { section: Experiments, contents: "papers/*.ipynb" }
+      - { section: Reproductions, contents: "reproductions/*.ipynb" }
+      - registry.ipynb
       - cli.ipynb

@@ -65,6 +65,26 @@ def test_every_help_has_an_example_and_loads_nothing_heavy(run):
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
 
+def test_commands_on_lists_never_import_torch(files):
+    code = """
+import sys, pandas as pd, fairexplain as fx
+clicks = pd.read_csv("ratings.csv")[["user", "item"]]
+recs = fx.recommend(clicks, "ease", 30)
+fx.measure(recs, clicks, "groups.csv")
+fx.rerank(recs, clicks, "groups.csv", method="configre")
+fx.explain(clicks, fairness="provider", recs=recs, groups="groups.csv")
+report = fx.audit(clicks, "groups.csv", recommender="ials")
+print("torch" in sys.modules, "(ials;" in report.summary["findings"][0])
+"""
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False True\n"
+
+
+def test_a_fault_names_flags_on_the_command_line_and_keywords_in_python(files, run):
+    assert "Pass --groups FILE" in run("measure", "recs.csv", "--ratings", "ratings.csv").stderr
+    with pytest.raises(fx.InputError, match="Pass groups=FILE and levels='continent,country'"):
+        fx.measure("recs.csv", "ratings.csv")
+
+
 def test_imports_run_one_way():
     layers = [["data"], ["registry"], ["io"], ["models"], ["measures"], ["attribution", "rerankers"], ["report"]]
     layers += [["papers"], ["commands"], ["reproductions"]]

@@ -9,6 +9,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from pkgutil import resolve_name
 
 import pytest
 
@@ -50,6 +51,20 @@ def test_runaway_prices_are_not_served(offered):
     for rows in offered.values():
         with pytest.warns(UserWarning, match="Fit it again"):
             assert policy.rank(rows.item, rows.score).tolist() == [0, 1, 2, 3, 4]
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "fairexplain.cli:app",
+        "fairexplain.models.rankers:item_knn",
+        "fairexplain.report.notebooks:bundled",
+        *(f"fairexplain.papers.significance:{name}" for name in ["below_zero", "tukey"]),
+        *(f"fairexplain.papers.trials:{name}" for name in "Method Setup Trial acfr_method baselines evaluate".split()),
+    ],
+)
+def test_what_the_guide_of_that_release_imports_is_still_there(name):
+    assert callable(resolve_name(name))
 
 
 def test_serving_needs_numpy_alone():
