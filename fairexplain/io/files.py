@@ -92,12 +92,10 @@ def _parquet(source: IO[bytes] | Path) -> pd.DataFrame:
     "A Parquet file, given as a stream, or a folder of them."
     import pyarrow.parquet as pq
 
-    if isinstance(source, Path):
-        table = pq.read_table(source)
-    else:
-        file = pq.ParquetFile(source)
-        require_memory(BYTES_PER_CELL * file.metadata.num_rows * file.metadata.num_columns, "reading it")
-        table = file.read()
+    files = sorted(source.rglob("*.parquet")) if isinstance(source, Path) else [source]
+    cells = sum(layout.num_rows * layout.num_columns for layout in map(pq.read_metadata, files))
+    require_memory(BYTES_PER_CELL * cells, "reading it")
+    table = pq.read_table(source) if isinstance(source, Path) else pq.ParquetFile(source).read()
     for column, kind in zip(table.column_names, table.schema.types):
         if _is_nested(kind):
             return _unrolled(table, column)
