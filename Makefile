@@ -38,9 +38,9 @@ docs: $(READY)  ## Build the site into _docs/
 wheel: $(READY)
 	$(BIN)/python -m build --wheel
 
-lab: $(READY)
+lab: $(READY)  ## Open the notebooks. Jupyter refuses to run as root, as one is in most containers, unless told
 	$(BIN)/pip install --quiet --constraint constraints.txt jupyterlab
-	$(BIN)/jupyter lab nbs
+	$(BIN)/jupyter lab $$(test "$$(id -u)" = 0 && echo --allow-root) nbs
 
 reproduce: $(READY)  ## Rerun both papers into reports/
 	$(BIN)/fairexplain reproduce
