@@ -34,7 +34,7 @@ NUDGE = 0.03
 
 def _nudged(model: FactorModel) -> FactorModel:
     "The model, with small random values in the directions that its factors do not use."
-    is_factor = model.free[0] * model.free[1] > 0
+    is_factor = model.is_factor
     factors = model.weights[1][0][:, is_factor]
     squared_lengths, directions = torch.linalg.eigh(factors.T @ factors)
     asleep = directions[:, squared_lengths < ASLEEP**2]
@@ -50,16 +50,15 @@ def retrained_falls(
     model: FactorModel, change: Intervention, measures: Sequence[Fairness], selections: Sequence[Array]
 ) -> Array:
     "Selections × measures: how far each measure really falls when the change is made for those entities together."
-    control = solve(model, tolerance=CONVERGED)
-    before = np.array([unfairness(control, measure) for measure in measures])
-    start = _nudged(control)
-    after = []
-    for entities in progress(selections, "Retraining"):
+    start = _nudged(solve(model, tolerance=CONVERGED))
+
+    def after(entities: Array) -> Array:
         edited = change.edit(entities).apply(change.ratings)
         retrained = solve(start, edited, CONVERGED)
-        measured_on = edited if change.erases else None
-        after.append([unfairness(retrained, measure, measured_on) for measure in measures])
-    return before - after
+        return np.array([unfairness(retrained, measure, change.measured_on(edited)) for measure in measures])
+
+    control = after(np.arange(0))
+    return np.array([control - after(entities) for entities in progress(selections, "Retraining")])
 
 
 def retrained_fall(model: FactorModel, change: Intervention, fairness: Fairness, selections: Sequence[Array]) -> Array:
@@ -98,8 +97,7 @@ def falls_from_scratch(
 
     def after(entities: Array, seed: int) -> float:
         edited = change.edit(entities).apply(change.ratings)
-        measured_on = edited if change.erases else change.ratings
-        return measure(predictions_of(from_scratch(model, edited, seed), measured_on)).item()
+        return measure(predictions_of(from_scratch(model, edited, seed), change.measured_on(edited))).item()
 
     control = after(np.arange(0), seed=0)
     return np.array([control - after(entities, seed) for seed, entities in enumerate(selections, 1)])
