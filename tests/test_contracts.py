@@ -17,7 +17,7 @@ from fairexplain.data.splits import split
 from fairexplain.measures.accuracy import list_accuracy
 from fairexplain.measures.protocol import ListMeasure, Setting, evaluate
 from fairexplain.measures.targets import providers_of
-from fairexplain.measures.unfairness import Objective, Unfairness, predictions_of
+from fairexplain.measures.unfairness import Objective, SummedUnfairness, Unfairness, predictions_of
 from fairexplain.models.adapter import Custom
 from fairexplain.models.dense import DenseSVDpp
 from fairexplain.models.factors import random_model
@@ -120,7 +120,7 @@ def test_unfairness(name, small):
         bend = (fast(z + step, v) + fast(z - step, v)) / 2 - fast(z, v)
         assert (step[0, 3] @ curvature @ step[0, 3]).item() == pytest.approx(bend.item())
 
-    if hasattr(measure, "per_user"):
+    if isinstance(measure, SummedUnfairness):
         with torch.no_grad():
             dense = DenseSVDpp(model)
             whole = predictions_of(dense, ratings)

@@ -75,6 +75,10 @@ class Intervention(ABC):
         weight = torch.ones_like(target) if whole else torch.from_numpy(self.weights(rated)).to(target)
         return Rows(self.by, torch.tensor(entities, device=model.device).long(), target, weight)
 
+    def measured_on(self, edited: Interactions) -> Interactions:
+        "The ratings that unfairness is measured on, once the edit has given `edited`."
+        return edited if self.erases else self.ratings
+
     def keep(self, pattern: Pattern, entities: Array) -> Tensor | None:
         "Which of the pattern's ratings stay in the measure, for one entity in each copy. None stands for all."
         if not self.erases:

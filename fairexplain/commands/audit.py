@@ -189,10 +189,11 @@ def audit(
 ) -> Audit:
     "Write a fairness report, with its notebook, summary and tables, into the folder `out`."
     started = time.perf_counter()
+    log = "synthetic" if ratings is None else ratings
     plan = Plan(
-        sources=Sources("synthetic" if ratings is None else ratings, recs, test, users, items, split, core),
+        sources=Sources(ratings=log, recs=recs, test=test, users=users, items=items, split=split, core=core),
         grouping=Grouping(groups, levels, item_column, targets, counting),
-        fixing=Fixing(Goal(k, attention, tolerance, cap), method, recommender, keep_seen, seed),
+        fixing=Fixing(Goal(k, attention, tolerance, cap), method, recommender, keep_seen=keep_seen, seed=seed),
         reading=Reading(encoding, columns),
         explainer=explainer,
         device=str(device),

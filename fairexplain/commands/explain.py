@@ -52,7 +52,8 @@ def _row_of(entity: object, ratings: Interactions, by: str) -> int:
 def _explain_model(data: Dataset, question: "Question", entity: object) -> Explanation:
     from fairexplain.commands.model_scores import model_scores
 
-    row, scored = None, question.by
+    row = None
+    scored = question.by
     if question.singly:  # a user's single ratings are of items, and an item's are by users
         row = _row_of(entity, data.ratings, question.by)
         scored = "item" if question.by == "user" else "user"

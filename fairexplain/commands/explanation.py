@@ -69,7 +69,8 @@ class Explanation:
         if score.max() == score.min():
             return f"Every score is {score.max():g}, so none stands out."
         notable = self.names[score != 0]
-        highest = notable[score > score.min()].head(NAMED if score.max() else 0)
+        anyone_helps = score.max() != 0
+        highest = notable[(score > score.min()) & anyone_helps].head(NAMED)
         lowest = notable[score < score.max()].drop(highest.index, errors="ignore").tail(NAMED)[::-1]
         top = f"Highest: {listed(highest)}." if len(highest) else "No score is above 0."
         return f"{top} Lowest: {listed(lowest)}." if len(lowest) else top

@@ -186,8 +186,10 @@ def study_providers(evidence: Evidence, grouping: Grouping, fixing: Fixing, read
     "Rehearse the fix, make the lists to ship, and measure them."
     assert evidence.groups is not None
     log, goal = evidence.data.ratings, fixing.goal
-    if fixing.method == "optimal":  # before any long work
-        require_few_groups(len(providers_of(log.items[:0], log, evidence.groups).target))
+    # Before any long work, find any fault in the targets, and count the groups.
+    owed = providers_of(log.items[:0], log, evidence.groups, grouping.targets, grouping.counting, reading)
+    if fixing.method == "optimal":
+        require_few_groups(len(owed.target))
     supply = _Supply(evidence, grouping, fixing, reading)
     rehearsal = _rehearse(supply)
 

@@ -9,8 +9,9 @@ __all__ = ['Options', 'Result', 'COLUMNS', 'FLAG', 'in_keywords', 'public']
 import inspect
 import re
 from collections.abc import Callable, Collection
+from dataclasses import is_dataclass, replace
 from functools import wraps
-from typing import ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 from ..data.errors import InputError, refusing_when_out_of_memory
 
@@ -39,16 +40,24 @@ def in_keywords(message: str, keywords: Collection[str]) -> str:
     return FLAG.sub(as_keyword, COLUMNS.sub(as_mapping, f" {message}"))[1:]
 
 
+def _with_notes_in_keywords(result: Any, keywords: Collection[str]) -> Any:
+    "A result whose notes are translated, if it has any."
+    if not is_dataclass(result) or isinstance(result, type) or not hasattr(result, "notes"):
+        return result
+    return replace(result, notes=tuple(in_keywords(note, keywords) for note in result.notes))
+
+
 def public(function: Callable[Options, Result]) -> Callable[Options, Result]:
-    "Make a function's faults speak of its keywords. Running out of memory becomes such a fault too."
+    "Make a function's faults and notes speak of its keywords. Running out of memory becomes such a fault too."
     keywords = inspect.signature(function).parameters
 
     @wraps(function)
     def translating(*arguments: Options.args, **options: Options.kwargs) -> Result:
         try:
             with refusing_when_out_of_memory():
-                return function(*arguments, **options)
+                result = function(*arguments, **options)
         except InputError as error:
             raise InputError(in_keywords(str(error), keywords)) from None
+        return _with_notes_in_keywords(result, keywords)
 
     return translating

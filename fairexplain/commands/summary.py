@@ -208,7 +208,9 @@ def summary(study: Study) -> dict[str, Any]:
     figures = {"findings": findings(study), "notes": _notes(study), "seed": study.seed, "data": _data(study.evidence)}
     if study.providers:
         figures["providers"] = _providers(study.providers, study.targets)
-    return figures | _ratings(study.ratings) if study.ratings else figures
+    if study.ratings:
+        figures |= _ratings(study.ratings)
+    return figures
 
 
 def tables(study: Study) -> dict[str, pd.DataFrame]:

@@ -27,7 +27,9 @@ def list_accuracy(lists: Lists, test: Interactions, k: int) -> pd.DataFrame:
     hit = lists.within(test)
     hits = np.bincount(lists.user, hit, len(tests))
     gain = np.bincount(lists.user, hit * discount(lists.rank), len(tests))
-    perfect = discount(np.arange(1, tests.max() + 2)).cumsum()[np.clip(tests, 1, k) - 1]
+    possible_hits = np.clip(tests, 1, k)
+    perfect_gains = discount(np.arange(1, possible_hits.max() + 1)).cumsum()  # with one hit, two hits, ...
+    perfect = perfect_gains[possible_hits - 1]
 
     accuracy = pd.DataFrame({"precision": hits / k, "ndcg": gain / perfect}, lists.users.labels)
     accuracy[(tests == 0) | (lists.lengths == 0)] = np.nan

@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .unfairness import Objective, Predictions, Unfairness
+from .unfairness import Objective, Predictions, SummedUnfairness
 
 # %% ../../nbs/measures/08_item_unfairness.ipynb #046d74b2
 class _Gram(torch.autograd.Function):
@@ -42,7 +42,7 @@ def psi_item(z: Tensor, v: Tensor) -> Tensor:
     return (covariance * of_users).sum((-2, -1))
 
 # %% ../../nbs/measures/08_item_unfairness.ipynb #aedf87e8
-class ItemUnfairness(Unfairness):
+class ItemUnfairness(SummedUnfairness):
     "The variance of a user's predictions over all items, averaged over users."
 
     power = 2
@@ -55,9 +55,6 @@ class ItemUnfairness(Unfairness):
     def value(self, totals: Tensor) -> Tensor:
         users, variances = totals
         return variances / users
-
-    def __call__(self, predictions: Predictions) -> Tensor:
-        return self.value(self.per_user(predictions).sum(0))
 
     def of_vectors(self, on: Objective, z: Tensor, v: Tensor) -> Tensor:
         return psi_item(z, v)

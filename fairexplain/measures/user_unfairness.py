@@ -14,7 +14,7 @@ from torch import Tensor
 
 from ..data.ids import Array
 from ..data.interactions import Interactions
-from .unfairness import Erased, Objective, Predictions, Unfairness
+from .unfairness import Erased, Objective, Predictions, SummedUnfairness
 from ..models.sparse import Tables
 
 # %% ../../nbs/measures/07_user_unfairness.ipynb #e7b037c0
@@ -27,7 +27,7 @@ def psi_user(squared: Tensor, counts: Tensor) -> Tensor:
     return (share * (error - average).square()).sum(-1)
 
 # %% ../../nbs/measures/07_user_unfairness.ipynb #b6316858
-class UserUnfairness(Unfairness):
+class UserUnfairness(SummedUnfairness):
     "The variance of users' mean squared errors."
 
     power = 4
@@ -43,9 +43,6 @@ class UserUnfairness(Unfairness):
     def value(self, totals: Tensor) -> Tensor:
         users, errors, squares = totals
         return squares / users - (errors / users).square()
-
-    def __call__(self, predictions: Predictions) -> Tensor:
-        return self.value(self.per_user(predictions).sum(0))
 
     def of_vectors(self, on: Objective, z: Tensor, v: Tensor) -> Tensor:
         return psi_user(on.pattern.per_user(on.errors(z, v).square_()), on.counts)

@@ -19,7 +19,7 @@ class DenseSVDpp(nn.Module):
     def __init__(self, model: FactorModel) -> None:
         super().__init__()
         p, q, *y = (table[0] for table in model.weights)
-        is_factor = model.free[0] * model.free[1] > 0
+        is_factor = model.is_factor
         self.p = nn.Parameter(p[:, is_factor].clone())
         self.q = nn.Parameter(q[:, is_factor].clone())
         self.b_user = nn.Parameter(p[:, 0].clone())

@@ -56,6 +56,11 @@ class FactorModel:
     def device(self) -> torch.device:
         return self.weights[0].device
 
+    @property
+    def is_factor(self) -> Tensor:
+        "Which columns hold factors, and not biases, constants or padding."
+        return self.free[0] * self.free[1] > 0
+
     def tensor(self, values: ArrayLike) -> Tensor:
         "Numbers with the weights' precision, on their device."
         return self.weights[0].new_tensor(values)
@@ -104,6 +109,10 @@ class FactorModel:
         "The users' predicted ratings of every item."
         z, v = self._own_vectors
         return self.in_stars(z[0, torch.tensor(users)] @ v[0].T).cpu().numpy()
+
+    def with_ridge(self, ridge: Ridge) -> Self:
+        "The same model, to be trained with other penalties."
+        return self.having(self.weights, ridge)
 
     def having(self, weights: Sequence[Tensor], ridge: Ridge | None = None) -> Self:
         "The same model with other weights, of any precision or device, and perhaps other penalties."

@@ -43,7 +43,7 @@ class Loss:
         self.rows = rows
         # N belongs to the ratings that the model was built on, even when it is trained on edited ones.
         self.observed = self.pattern if self.pattern.ratings is model.ratings else model.pattern
-        is_factor = model.free[0] * model.free[1]
+        is_factor = model.is_factor.to(model.free[0])
         self.diagonal = [ridge.factors * is_factor + ridge.biases * (free - is_factor) for free in model.free[:2]]  # Λ
 
     def dots(self, z: Tensor, v: Tensor) -> Tables:

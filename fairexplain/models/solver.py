@@ -177,4 +177,4 @@ def train(
     "SVD++ at a minimum of the loss with these penalties."
     start = starting_point(ratings, factors, implicit, device)
     limit = int(np.clip(WORK / start.size, FEWEST_STEPS, MOST_STEPS))
-    return solve(start.having(start.weights, ridge), tolerance=tolerance, limit=limit)
+    return solve(start.with_ridge(ridge), tolerance=tolerance, limit=limit)

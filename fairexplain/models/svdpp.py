@@ -57,7 +57,7 @@ def choose_ridge(ratings: Interactions, device: str = "cpu") -> Ridge:
     def model_error(ridge: Ridge) -> float:
         total = 0.0
         for start, (_, held) in zip(starts, folds):
-            model = descend(start.having(start.weights, ridge), None, ROUGH_TOLERANCE, ROUGH_STEPS).model
+            model = descend(start.with_ridge(ridge), None, ROUGH_TOLERANCE, ROUGH_STEPS).model
             total += np.square(model.predict(held) - held.value).sum()
         return total
 

@@ -71,7 +71,7 @@ def _counterfactual(
     weights = model.copies(len(batch))
     keep = change.keep(pattern, batch)
     movable = None
-    if keep is None:
+    if keep is None:  # nothing leaves the measure, so ratings are being added
         fit_rows(model, pattern, weights, change.rows(model, batch[:, None], whole=True), settings)
     else:
         movable = _neighbourhood(pattern, keep, change.by)

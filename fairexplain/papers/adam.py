@@ -77,7 +77,8 @@ PENALTY = 1e-3
 
 def adam_steps(model: FactorModel, rate: float = 1e-4, rows: Rows | None = None) -> Callable[[int], None]:
     "A function that trains `model` in place for some steps, on its ratings and on any added `rows`."
-    optimiser, pattern = Adam(model.weights, rate), model.pattern
+    optimiser = Adam(model.weights, rate)
+    pattern = model.pattern
     counts = [model.tensor(model.ratings.counts(by))[:, None] for by in ("user", "item", "item")]  # for p, q and y
     penalties = [PENALTY * count * free for count, free in zip(counts, model.free)]
 
@@ -113,7 +114,8 @@ class ModelG:
         "G, trained on nine tenths of `data` and stopped on the rest."
         ratings, validation = split(data, VALIDATION, self.seed)
         model = replace(random_model(ratings, seed=self.seed, device=self.device), scale=1.0)
-        run, held = adam_steps(model, self.rate), model.observe(validation)
+        run = adam_steps(model, self.rate)
+        held = model.observe(validation)
 
         def advance() -> float:
             run(STEPS_A_CHECK)

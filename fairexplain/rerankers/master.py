@@ -86,7 +86,7 @@ def _rows(providers: Providers, tolerance: Array, first: Pass) -> Program:
 
 
 def _add_errors(program: Program, providers: Providers, tolerance: Array) -> Array:
-    "Add $o$, $u$, $t$ and $m$, with their coefficients in the first three families. Returns the numbers of $m$."
+    "Add $o$, $n$, $t$ and $m$, with their coefficients in the first three families. Returns the numbers of $m$."
     groups = len(providers.target)
     levels = len(providers.levels)
     own_group = sparse.eye_array(groups)

@@ -18,7 +18,7 @@ from .generation import Mixture
 from .master import Ingredient
 from .options import Decision, decided, sums_of, undecided
 from .prices import Rules
-from .program import Program, Rows, program_of
+from .program import Constraints, Program, program_of
 
 # %% ../../nbs/rerankers/09_rounding.ipynb #81a12e9d
 def _gains(options: pd.DataFrame, rules: Rules) -> Array:
@@ -34,11 +34,11 @@ def _program(options: pd.DataFrame, rules: Rules, gain: Array, short: Array, flo
     sums = sums_of(options)
     spare = options.groupby(["shard", "user"]).spare.first().to_numpy()
     families = [
-        Rows(load, lower=short, upper=short),
-        Rows(gain[:, None], lower=floor),
-        Rows(sums.slots, lower=0, upper=0),  # as many enter a slot as leave it
-        Rows(sums.entries, upper=1 - held @ sums.entries),  # no candidate is shown twice
-        Rows(sums.newcomers, upper=spare),  # the cap holds
+        Constraints(load, lower=short, upper=short),
+        Constraints(gain[:, None], lower=floor),
+        Constraints(sums.slots, lower=0, upper=0),  # as many enter a slot as leave it
+        Constraints(sums.entries, upper=1 - held @ sums.entries),  # no candidate is shown twice
+        Constraints(sums.newcomers, upper=spare),  # the cap holds
     ]
     return program_of(gain, families, lower=-held, upper=1 - held)
 

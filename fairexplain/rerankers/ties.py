@@ -56,5 +56,7 @@ def tie_broken(candidates: Lists, k: int) -> Array:
         tied_for_first = np.bincount(user, weights=is_highest)[user]
         score = score + fall_per_log_rank(candidates) * np.log(np.maximum(tied_for_first / rank, 1))
     # If no list falls near its top, any size that suits the scores will do.
-    delta = typical_fall(candidates.starts, score, k) or np.ptp(score) or abs(score[0]) or 1
+    delta = typical_fall(candidates.starts, score, k)
+    if not delta:  # no list falls near its top, so any scale that the scores show will do
+        delta = np.ptp(score) or abs(score[0]) or 1
     return score + EPSILON * delta * discount(rank)

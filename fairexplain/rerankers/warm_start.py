@@ -35,7 +35,7 @@ class SignSteps:
         return sign * self.size
 
 # %% ../../nbs/rerankers/06_warm_start.ipynb #13074d72
-WARM_UP = 30  # passes; by then a step can have grown or shrunk two-hundredfold
+WARM_UP = 30  # passes; by then a step can have grown two-hundredfold
 FIRST_STEP = 0.2  # of a typical difference of scores
 ON_TARGET = 0.01  # slots
 

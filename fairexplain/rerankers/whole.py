@@ -17,7 +17,7 @@ from ..data.lists import Lists
 from ..measures.providers import Providers
 from .options import slot_of_rank, sums_of
 from .prices import Shard
-from .program import Program, Rows, one_hot, program_of
+from .program import Constraints, Program, one_hot, program_of
 
 # %% ../../nbs/rerankers/10_whole.ipynb #a32c5f39
 MARGIN = 1e-9  # so that rounding errors never rule out the lists that we start from
@@ -54,11 +54,11 @@ def _program(
     room = 1 if rules.order_matters else options.groupby("user").length.first().to_numpy()
     sums = sums_of(options)
     families = [
-        Rows(providers.excess(load), lower=0, upper=0),  # excess − over + under = 0
-        Rows(-disparity * providers.by_level(load), upper=0),  # over + under − d T ≤ 0
-        Rows(sums.slots, lower=room, upper=room),  # every slot is full
-        Rows(sums.entries, lower=0, upper=1),  # no candidate is shown twice
-        Rows(sums.newcomers, lower=0, upper=rules.cap),  # the cap holds
+        Constraints(providers.excess(load), lower=0, upper=0),  # excess − over + under = 0
+        Constraints(-disparity * providers.by_level(load), upper=0),  # over + under − d T ≤ 0
+        Constraints(sums.slots, lower=room, upper=room),  # every slot is full
+        Constraints(sums.entries, lower=0, upper=1),  # no candidate is shown twice
+        Constraints(sums.newcomers, lower=0, upper=rules.cap),  # the cap holds
     ]
     program, shown = program_of(value, families, upper=1)
 
