@@ -1,5 +1,7 @@
 """Serving is never worse than not serving, whatever the depth, the ties or the masks."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -51,6 +53,30 @@ def test_serving_is_never_worse_than_no_policy(data, forms, fitted_to, tmp_path)
         assert after[fitted_to] < fair.after.disparity["country"] + 0.01
 
 
+def test_stretching_softens_the_overshoot_on_a_second_page(data, forms):
+    policy = fx.rerank(forms["deep"], data).policy
+    second_page = forms["deep"].query("rank > 10")
+    stretched = disparity(served(policy, second_page), data)
+    policy.fitted = replace(policy.fitted, flat_below=0)
+    assert stretched < 0.75 * disparity(served(policy, second_page), data)
+
+
+@pytest.mark.parametrize("factor", [2, 10, 1000])
+def test_scores_that_have_shrunk_do_not_let_the_prices_take_over(data, forms, factor):
+    fair = fx.rerank(forms["deep"], data)
+    shrunk = forms["deep"].assign(score=forms["deep"].score / factor)
+    assert disparity(served(fair.policy, shrunk), data) <= fair.before.disparity["country"]
+
+
+def test_numpys_own_mask_is_honoured_and_strange_requests_are_named():
+    policy = fx.Policy({"1": 0.0, "2": 0.0}, unknown=0, k=2)
+    assert policy.rank([1, 2], np.ma.array([9, 1], mask=[True, False])).tolist() == [1]
+    with pytest.raises(fx.InputError, match="one user's"):
+        policy.rank([[1, 2]], [[0.9, 0.1]])
+    with pytest.warns(UserWarning, match="none of these items"):
+        policy.rank(["film 1", "film 2"], [0.9, 0.1])
+
+
 def test_users_with_the_very_same_candidates_are_split(data):
     counts = data.ratings.frame().item.value_counts().head(100)
     recs = pd.DataFrame(
@@ -66,7 +92,7 @@ def test_users_with_the_very_same_candidates_are_split(data):
 def test_a_policy_serves_about_the_batchs_lists_whatever_the_form_of_the_ids(data, forms, options):
     fair = fx.rerank(forms["deep"], data, **options)
     lists = served(fair.policy, forms["deep"])
-    assert len(lists.merge(fair.lists)) > 0.97 * len(fair.lists)
+    assert len(lists.merge(fair.lists)) > 0.9 * len(fair.lists)  # the flattest lists are stretched, and differ
     as_text = forms["deep"].assign(item=forms["deep"].item.astype(float).astype(str))
     assert served(fair.policy, as_text).index.equals(lists.index)
     assert fair.policy.prices(np.array([-7, 10**9])).tolist() == [fair.policy.unknown] * 2
@@ -88,11 +114,11 @@ def test_the_short_cut_in_ranking_equals_spreading_everything(seed, decimals, re
     rng = np.random.default_rng(seed)
     prices = rng.normal(size=30)
     scores = rng.normal(size=30).round(decimals)
-    fitted = Fitted(depth=int(rng.integers(4, 40)), scale=0.7)
+    fitted = Fitted(depth=int(rng.integers(4, 40)), scale=0.7, flat_below=rng.uniform(0, 3))
     cap = [None, 1][seed % 2]
     policy = fx.Policy({str(item): price for item, price in enumerate(prices)}, 0, 4, reorder, cap, fitted=fitted)
     order = np.argsort(-scores, kind="stable")[: fitted.depth]
-    net = fitted.spread(scores[order], 0) - prices[order]
+    net = fitted.spread(scores[order], k=4) - prices[order]
     allowed = [*range(4), *(4 + np.argsort(-net[4:]))[:cap]]
     best = sorted(allowed, key=lambda place: -net[place])[:4]
     assert policy.rank(np.arange(30), scores).tolist() == order[best if reorder else sorted(best)].tolist()

@@ -7,6 +7,7 @@ __all__ = ['Positions', 'PADDING', 'CELL_OF_ZERO', 'MOST_CELLS', 'Catalogue']
 
 # %% ../../nbs/rerankers/12_catalogue.ipynb #2d23667e
 import re
+from collections import Counter
 from itertools import repeat
 
 import numpy as np
@@ -32,11 +33,24 @@ def _cells(rows: dict[str, int], unknown: int) -> Positions | None:
     return cells
 
 # %% ../../nbs/rerankers/12_catalogue.ipynb #d01e6424
+def _without_zeros(rows: dict[str, int]) -> dict[str, int]:
+    "The rows of ids such as `0037` by their number, unless two of them share it."
+    padded = [(str(int(key)), row) for key, row in rows.items() if re.fullmatch("0[0-9]{1,18}", key)]
+    uses = Counter(number for number, _ in padded)
+    return {number: row for number, row in padded if uses[number] == 1}
+
+
+def _as_key(item: object) -> str:
+    text = item.decode() if isinstance(item, bytes) else str(item)
+    return re.sub(r"^(-?\d+)\.0+$", r"\1", text.strip())
+
+
 class Catalogue:
     "Finds items by id. Each gets its row among `keys`, and any other item the row after the last."
 
     def __init__(self, keys: list[str]) -> None:
-        self.rows = {key: row for row, key in enumerate(keys)} | {str(PADDING): PADDING}
+        rows = {key: row for row, key in enumerate(keys)}
+        self.rows = _without_zeros(rows) | rows | {str(PADDING): PADDING}
         self.unknown = len(keys)
         self.cells = _cells(self.rows, self.unknown)
 
@@ -47,6 +61,5 @@ class Catalogue:
         ids = items if isinstance(items, list) else np.asarray(items, object).tolist()
         rows = np.fromiter(map(self.rows.get, ids, repeat(self.unknown)), np.intp, len(ids))
         for position in np.flatnonzero(rows == self.unknown):  # perhaps a number, or `12.0` for `12`
-            key = re.sub(r"^(-?\d+)\.0+$", r"\1", str(ids[position]).strip())
-            rows[position] = self.rows.get(key, self.unknown)
+            rows[position] = self.rows.get(_as_key(ids[position]), self.unknown)
         return rows

@@ -24,7 +24,7 @@ from .generation import Mixture, Scale, best_mixture, covering
 from .prices import Rules, Shard, rules_for
 from .protocol import Certificate, Choice, Goal, Task
 from .rounding import rounded
-from .ties import typical_fall
+from .ties import NEAR_THE_TOP, typical_fall
 from .whole import Whole, solve_whole
 
 # %% ../../nbs/rerankers/11_optimal.ipynb #6d9b6945
@@ -50,7 +50,7 @@ SMALLEST_UNIT = 1e-9  # of the span; a smaller unit would give the solver number
 
 def _sizes(shard: Shard) -> tuple[float, float, float]:
     "A typical difference of scores near the top of a list, and the lowest and highest score."
-    typical = typical_fall(shard.lists.starts, shard.score, shard.rules.k)
+    typical = typical_fall(shard.lists.starts, shard.score, NEAR_THE_TOP * shard.rules.k)
     return typical, shard.score.min(initial=np.inf), shard.score.max(initial=-np.inf)
 
 

@@ -37,12 +37,18 @@ class Fitted:
     by_rank: bool = False  # the fit saw no scores that differ, so only their order is used
     jitter: float = 0
     by_turn: bool = False  # many users have the very same candidates, so a call without a user is seeded by its number
+    flat_below: float = 0  # a list with a smaller fall is stretched
 
-    def spread(self, scores: Numbers, seed: int) -> Numbers:
-        "Falling scores, with their ties opened. Only the differences between them mean anything."
+    def spread(self, scores: Numbers, k: int, seed: int = 0) -> Numbers:
+        "Falling scores, opened where tied and stretched if flat. Only the differences between them mean anything."
+        if self.by_rank or self.jitter or np.count_nonzero(scores[1:] == scores[:-1]):
+            scores = self._opened(scores, seed)
+        if len(scores) > k and (fall := scores[0] - scores[k]) < self.flat_below:
+            return (scores - scores[0]) * (self.flat_below / fall) ** 2
+        return scores
+
+    def _opened(self, scores: Numbers, seed: int) -> Numbers:
         gaps = np.zeros(len(scores) - 1) if self.by_rank else scores[:-1] - scores[1:]
-        if gaps.all() and not self.jitter:
-            return scores
         steps = gaps.nonzero()[0]
         if len(steps) > 1:
             run_lengths = np.diff(steps)  # each run of ties, with the step that ends it
@@ -76,6 +82,16 @@ def _clustered_range(prices: Mapping[str, float]) -> float:
     return float(np.ptp(values)) if in_a_cluster.mean() >= CLUSTERED else 0.0
 
 # %% ../../nbs/rerankers/13_policy.ipynb #e0520c54
+def _numbers(scores: ArrayLike) -> Numbers:
+    "One user's scores as floats, with NaN wherever numpy's own mask hides one."
+    if hasattr(scores, "filled"):
+        scores = np.ma.filled(np.ma.asarray(scores, float), np.nan)
+    numbers = np.asarray(scores, float)
+    if numbers.ndim != 1:
+        raise InputError(f"The scores have shape {numbers.shape}. Pass one user's, as a flat list or array.")
+    return numbers
+
+
 class Policy:
     "A price for each item, and how to use them."
 
@@ -112,12 +128,12 @@ class Policy:
         user: object = None,  # their id, to keep their list steady if others have the same candidates
     ) -> Positions:
         "The positions, among one user's candidates, of the items to show, best first."
+        scores = _numbers(scores)
         rows = self._catalogue.find(items)
-        scores = np.asarray(scores, float)
-        if rows.shape != scores.shape:
-            raise InputError(
-                f"There are {len(rows):,} items and {scores.size:,} scores. Pass one user's, one for each."
-            )
+        if len(rows) != len(scores):
+            raise InputError(f"There are {len(rows):,} items and {len(scores):,} scores. Pass one score for each.")
+        if len(rows) and rows[0] == self._catalogue.unknown and (rows == rows[0]).all():
+            warnings.warn("The policy knows none of these items. Are their ids written as in the fit?", stacklevel=2)
         cost = self._prices[rows] - scores
         # On arrays this short, `argmin` and `argmax` are several times quicker than `min` and `max`.
         if len(scores) and scores[scores.argmin()] > HIGHEST_MASK and cost[cost.argmax()] < np.inf:
@@ -130,27 +146,29 @@ class Policy:
         fitted = self.fitted
         if fitted is None:
             return self._by_prices_alone(scores, cost)
-        may_skip_spreading = len(scores) > self.k and not (fitted.jitter or fitted.by_rank)
-        if may_skip_spreading and (top := self._without_spreading(scores, cost, fitted.depth)) is not None:
-            return top
-        order = np.argsort(-scores, kind="stable")[: fitted.depth]
-        spread = fitted.spread(scores[order], self._seed(rows[order], user) if fitted.jitter else 0)
-        return order[self._cheapest(self._prices[rows[order]] - spread, spread)]
+        if len(scores) > self.k and not (fitted.jitter or fitted.by_rank):
+            cheapest = cost.argpartition(self.k - 1)[: self.k]
+            top = cheapest[scores[cheapest].argsort()[::-1]]
+            contenders = (scores >= scores[top[-1]]).nonzero()[0]
+            rising = scores[contenders]
+            rising.sort()
+            if not np.count_nonzero(rising[1:] == rising[:-1]):
+                clear_winners = np.count_nonzero(cost <= cost[cheapest[-1]]) == self.k  # no other costs as little
+                if clear_winners and self._needs_no_more(rising, fitted):
+                    return top
+                return contenders[self._in_full(rows[contenders], scores[contenders], fitted, user)]
+        return self._in_full(rows, scores, fitted, user)
 
-    def _without_spreading(self, scores: Numbers, cost: Numbers, depth: int) -> Positions | None:
-        "The list, unless two contenders are tied."
-        top = cost.argpartition(self.k - 1)[: self.k]
-        clear_winners = np.count_nonzero(cost <= cost[top[-1]]) == self.k  # no other item costs as little
-        top = top[scores[top].argsort()[::-1]]
-        contenders = (scores >= scores[top[-1]]).nonzero()[0]
-        rising = scores[contenders]
-        rising.sort()
-        if np.count_nonzero(rising[1:] == rising[:-1]):
-            return None
-        if clear_winners and self.cap is None and not self.reorder and len(contenders) <= depth:
-            return top
-        order = contenders[np.argsort(-scores[contenders])][:depth]
-        return order[self._cheapest(cost[order], scores[order])]
+    def _needs_no_more(self, rising: Numbers, fitted: Fitted) -> bool:
+        "Whether the cheapest `k` are the answer, given the contenders' scores."
+        is_flat = len(rising) > self.k and rising[-1] - rising[-1 - self.k] < fitted.flat_below
+        return self.cap is None and not self.reorder and len(rising) <= fitted.depth and not is_flat
+
+    def _in_full(self, rows: Positions, scores: Numbers, fitted: Fitted, user: object) -> Positions:
+        "Steps 2 to 4."
+        order = np.argsort(-scores, kind="stable")[: fitted.depth]
+        spread = fitted.spread(scores[order], self.k, self._seed(rows[order], user) if fitted.jitter else 0)
+        return order[self._cheapest(self._prices[rows[order]] - spread, spread)]
 
     def _by_prices_alone(self, scores: Numbers, cost: Numbers) -> Positions:
         "The list under a file of version 1."

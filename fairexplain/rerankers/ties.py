@@ -15,13 +15,13 @@ from ..data.lists import Lists, discount
 NEAR_THE_TOP = 3  # in multiples of k: most swaps happen within this many ranks
 
 
-def typical_fall(starts: Array, score: Array, k: int) -> float:
-    "$\\delta$: the median fall in score near the top, among the lists where it falls at all; otherwise 0."
+def typical_fall(starts: Array, score: Array, ranks: int, quantile: float = 0.5) -> float:
+    "A quantile of the fall in score over the first `ranks` steps, among the lists where it falls at all; otherwise 0."
     lengths = np.diff(starts)
     first = starts[:-1][lengths > 0]
-    further_down = first + np.minimum(lengths[lengths > 0] - 1, NEAR_THE_TOP * k)
+    further_down = first + np.minimum(lengths[lengths > 0] - 1, ranks)
     fall = score[first] - score[further_down]
-    return float(np.median(fall[fall > 0])) if fall.any() else 0.0
+    return float(np.quantile(fall[fall > 0], quantile)) if fall.any() else 0.0
 
 
 def fall_per_log_rank(lists: Lists) -> float:
@@ -55,8 +55,7 @@ def tie_broken(candidates: Lists, k: int) -> Array:
         is_highest = score == score[candidates.starts[user]]
         tied_for_first = np.bincount(user, weights=is_highest)[user]
         score = score + fall_per_log_rank(candidates) * np.log(np.maximum(tied_for_first / rank, 1))
-    # If no list falls near its top, any size that suits the scores will do.
-    delta = typical_fall(candidates.starts, score, k)
+    delta = typical_fall(candidates.starts, score, NEAR_THE_TOP * k)
     if not delta:  # no list falls near its top, so any scale that the scores show will do
         delta = np.ptp(score) or abs(score[0]) or 1
     return score + EPSILON * delta * discount(rank)
