@@ -42,6 +42,8 @@ def _given_test(ratings: Interactions, test: Interactions, own_lists: bool) -> H
     for by in ("user", "item"):
         match(ratings.ids(by), test.ids(by), by, ratings.name, test.name)
     train = ratings[~in_both(ratings, test)]
+    if not len(train):
+        raise InputError(f"Every row of {ratings.name} is also in {test.name}. Pass test rows that were held out.")
     train = train.noting(len(ratings) - len(train), f"ratings are also in {test.name}, and were not trained on.")
     unseen = test[~in_both(test, ratings)] if own_lists else test
     unseen = unseen.noting(
@@ -60,7 +62,8 @@ def hold_out(ratings: Interactions, test: Interactions | None, by_time: bool, ow
     # Everyone keeps their id and gets a score, but a model can be tested only on those that it has trained on.
     known = parts.train.compact()
     testable = align(parts.test, known.users, known.items, "the training ratings")
-    if not len(testable):
+    must_be_tested = ratings.has_stars or not own_lists  # only then do we train a model
+    if must_be_tested and not len(testable):
         raise InputError(
             f"{ratings.name} leaves no test rating whose user and item can be trained on. An audit needs more."
         )

@@ -112,7 +112,8 @@ class ProviderStudy:
     fixing: Fixing
     own: bool  # whether the candidates or their recommender are the user's, and not a stand-in
     before: Measurement  # of the lists as the recommender made them
-    after: Measurement  # of the lists to ship; the accuracy of both is the rehearsal's
+    unrated: Measurement  # of the same, less what was already rated
+    after: Measurement  # of the lists to ship; the accuracy of all three is the rehearsal's
     shipment: Reranking
     left_out: int  # of the user's candidates, because they were already rated
     curve: pd.DataFrame
@@ -151,7 +152,9 @@ class _Supply:
             raise InputError(
                 f"{candidates.name} holds only items that were already rated. Pass --keep-seen to use them."
             )
-        return remaining
+        if len(remaining) == len(candidates):
+            return candidates
+        return replace(remaining, name=f"{candidates.name}, less what was rated")
 
     def inputs(self, candidates: Lists, ratings: Interactions) -> Inputs:
         "The candidates, with targets from `ratings`."
@@ -163,6 +166,7 @@ class _Supply:
 # %% ../../nbs/commands/11_provider_study.ipynb #caa67b17
 class Rehearsal(NamedTuple):
     before: Measurement
+    unrated: Measurement
     after: Measurement
     curve: pd.DataFrame
 
@@ -175,8 +179,9 @@ def _rehearse(supply: _Supply) -> Rehearsal:
     inputs = supply.inputs(supply.offered(trained_on), trained_on)
     unrated = replace(inputs, candidates=supply.unrated(inputs.candidates, trained_on))
     fair = reranked(unrated, goal, supply.fixing.method)
-    before = measured(inputs.candidates, inputs, goal.k, test)
-    return Rehearsal(before, measured(fair.chosen, inputs, goal.k, test), trade_off(fair, test))
+    stages = (inputs.candidates, unrated.candidates, fair.chosen)
+    before, filtered, after = (measured(lists, inputs, goal.k, test) for lists in stages)
+    return Rehearsal(before, filtered, after, trade_off(fair, test))
 
 
 FEWEST_TO_SERVE = 20  # users; with fewer, a test of the policy on half of them says nothing
@@ -208,6 +213,7 @@ def study_providers(evidence: Evidence, grouping: Grouping, fixing: Fixing, read
         fixing=fixing,
         own=evidence.recs is not None or not isinstance(fixing.recommender, str),
         before=replace(measured(offered, inputs, goal.k), accuracy=rehearsal.before.accuracy),
+        unrated=replace(shipment.before, accuracy=rehearsal.unrated.accuracy),
         after=replace(shipment.after, accuracy=rehearsal.after.accuracy),
         shipment=shipment,
         left_out=len(offered) - len(inputs.candidates),

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from .evidence import Evidence
+from .measure import Measurement
 from .provider_study import ProviderStudy
 from ..report.page import clipped, listed, percent
 
@@ -57,20 +58,31 @@ def _imbalance(study: ProviderStudy) -> str:
     )
 
 
+def _moves(study: ProviderStudy, before: Measurement, after: Measurement) -> str:
+    "How one step changes the disparity at each level."
+    old, new = before.of(study.fixing.goal.attention), after.of(study.fixing.goal.attention)
+    return listed(f"{percent(old[level])} to {percent(new[level])} by {level}" for level in old)
+
+
+def _filtering(study: ProviderStudy) -> str:
+    return (
+        f"Your candidates hold {study.left_out:,} items that their user has already rated. Leaving those out takes "
+        f"disparity from {_moves(study, study.before, study.unrated)}. The fix starts from there."
+    )
+
+
 def _fix(study: ProviderStudy) -> str:
-    before, after = study.before.of(study.fixing.goal.attention), study.after.of(study.fixing.goal.attention)
-    moves = listed(f"{percent(before[level])} to {percent(after[level])} by {level}" for level in before)
-    action = "leaving out items already rated, and re-ranking," if study.left_out else "re-ranking"
-    sentences = [f"The fix: {action} takes disparity from {moves}."]
+    goal = study.fixing.goal
+    if goal.attention == "visibility" and study.shipment.inputs.candidates.lengths.max() <= goal.k:
+        return f"Re-ranking has nothing to swap in: no user has more than {goal.k} candidates. Pass longer lists."
+    sentences = [f"The fix: re-ranking takes disparity from {_moves(study, study.unrated, study.after)}."]
     sentences.append(f"It replaces {study.shipment.losses.replaced.mean():.1f} items a list, on average.")
-    if study.before.accuracy:
-        old, new = study.before.accuracy["ndcg"], study.after.accuracy["ndcg"]
+    if study.unrated.accuracy:
+        old, new = study.unrated.accuracy["ndcg"], study.after.accuracy["ndcg"]
         change = f" ({new / old - 1:+.1%})" if old else ""
-        sentences.append(
-            f"Accuracy on held-out data (NDCG@{study.fixing.goal.k}) goes from {old:.4f} to {new:.4f}{change}."
-        )
+        sentences.append(f"Accuracy on held-out data (NDCG@{goal.k}) goes from {old:.4f} to {new:.4f}{change}.")
     by_position = max(study.after.exposure.values())
-    if study.fixing.goal.attention == "visibility" and by_position > max(after.values()) + 0.01:
+    if goal.attention == "visibility" and by_position > max(study.after.disparity.values()) + 0.01:
         sentences.append(
             f"Counting the first ranks for more, {percent(by_position)} remains; --attention exposure evens that out."
         )
@@ -79,11 +91,13 @@ def _fix(study: ProviderStudy) -> str:
 
 def provider_findings(study: ProviderStudy) -> list[str]:
     "How unfair the lists are, the fix, and what stands in its way."
-    findings = [_imbalance(study), _fix(study)]
+    findings = [_imbalance(study), *([_filtering(study)] if study.left_out else []), _fix(study)]
     certificate = study.shipment.certificate
     if certificate and certificate.unreachable:
         limits = "these candidates" if study.fixing.goal.cap is None else "these candidates and this cap"
         findings.append(f"These targets cannot be met with {limits}: {listed(certificate.unreachable)}.")
+    if study.serving is not None and (study.serving.policy > study.serving.original).any():
+        findings.append("The policy did not help users that it was not fitted to. Fit it to more before you serve it.")
     drivers = study.scores["item"].query("score > 0").head(3)
     if len(drivers):
         findings.append(f"The items that add most to the disparity: {listed(item_names(drivers))}.")
