@@ -24,8 +24,9 @@ def as_recommender(recommender: str | Recommender) -> Recommender:
     "The recommender that a name stands for, with its default settings."
     if isinstance(recommender, str):
         return look_up(RECOMMENDERS, recommender, "recommender")()
-    if isinstance(recommender, type) or not hasattr(recommender, "fit"):
-        raise InputError("recommender must be a name, or an object such as EASE(). Wrap a function in Custom(...).")
+    is_from_implicit = type(recommender).__module__.startswith("implicit.")  # its `fit` takes a matrix
+    if isinstance(recommender, type) or not hasattr(recommender, "fit") or is_from_implicit:
+        raise InputError("recommender must be a name, or an object such as EASE(). Wrap any other in Custom(...).")
     return recommender
 
 

@@ -40,7 +40,7 @@ def one_of(option: str, value: object, choices: Collection[str]) -> None:
 def at_least(option: str, value: int, least: int) -> None:
     "Refuse a count that is not a whole number, or is below an option's range."
     if not isinstance(value, Integral) or value < least:
-        raise InputError(f"{option} is {value}. Use a whole number of {least} or more.")
+        raise InputError(f"{option} is {value!r}. Use a whole number of {least} or more.")
 
 
 def refuse_unused(given: Mapping[str, bool], reason: str) -> None:

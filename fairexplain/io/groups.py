@@ -32,16 +32,19 @@ def id_column(
         return table.called(given) or table.lacks(f"column {shown(given)}", "Check --item-column.")
     if not table.headed:
         return "1"
+    remedy = "Name it with --item-column." if role == "item" else "Name it with --columns user=NAME."
+    if role in table.named and (named := table.called(str(table.named[role]))):
+        return named
     id_names = {"id", plain(header)} - {""}
     found = [column for column in table.frame if role_of(column) == role or plain(column) in id_names]
     if not found:
-        table.lacks(f"{role} id column", "Name it with --item-column.")
+        table.lacks(f"{role} id column", remedy)
     for column in found:
         if plain(column) == plain(header):
             return column
     if len(found) > 1:
         choices = " and ".join(map(shown, found))
-        raise InputError(f"{table.name}: {choices} could each be the {role}'s id. Choose with --item-column.")
+        raise InputError(f"{table.name}: {choices} could each be the {role}'s id. {remedy}")
     return found[0]
 
 # %% ../../nbs/io/08_groups.ipynb #1723b2f2

@@ -49,4 +49,7 @@ class Custom:
     train: Callable[[sparse.csr_matrix], Score]  # its matrix holds the ratings, or a 1 for each click
 
     def fit(self, data: Interactions) -> _Checked:
-        return _Checked(self.train(sparse.csr_matrix(data.matrix(), copy=True)), len(data.items))
+        score = self.train(sparse.csr_matrix(data.matrix(), copy=True))
+        if not callable(score):
+            raise InputError("Your training function must return a function, from users' numbers to their scores.")
+        return _Checked(score, len(data.items))
