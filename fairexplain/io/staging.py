@@ -73,6 +73,11 @@ def _remove_if_empty(folder: Path) -> None:
         folder.rmdir()
 
 
+def _remove_lock(scratch: Path) -> None:
+    with suppress(OSError):  # it may never have been made, and that error is the one to report
+        Path(f"{scratch}.lock").unlink()
+
+
 def _scratch_in(folder: Path, cleanup: ExitStack) -> Path:
     "A new scratch folder, which `cleanup` removes, along with any folders made for it that stay empty."
     for missing in [each for each in [*reversed(folder.parents), folder] if not each.exists()]:
@@ -80,7 +85,7 @@ def _scratch_in(folder: Path, cleanup: ExitStack) -> Path:
         cleanup.callback(_remove_if_empty, missing)
     _remove_abandoned(folder)
     scratch = folder / f".partial-{secrets.token_hex(4)}"
-    cleanup.callback(Path(f"{scratch}.lock").unlink, missing_ok=True)
+    cleanup.callback(_remove_lock, scratch)
     cleanup.enter_context(_holding(scratch))
     # On Windows, files would keep an owner-only folder's permissions after they are moved out of it.
     scratch.mkdir(0o777 if os.name == "nt" else 0o700)
