@@ -12,8 +12,9 @@ from fairexplain.data.executor import ThisMachine, Workers, executor, running_on
 from fairexplain.models.rankers import item_knn
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def client():
+    "A cluster for each test, because Dask does not always replace a worker that was killed."
     options = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard": False}}
     with LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster, Client(cluster) as client:
         yield client
@@ -24,7 +25,7 @@ def kill_a_worker(client, monkeypatch):
     "Kill a worker shortly after the `nth` round of work is handed out."
 
     def arm(nth):
-        client.wait_for_workers(2)
+        client.wait_for_workers(2, timeout=60)
         victim, rounds, original = min(client.run(os.getpid).values()), [], Workers.map
 
         def counted(self, *arguments, **options):
@@ -74,7 +75,6 @@ def test_experiment_steps_spread_over_folds(small, client, tmp_path):
     from fairexplain.reproductions.acfr import own_scores
     from fairexplain.reproductions.store import Store
 
-    client.wait_for_workers(2)
     stores = Store(small, tmp_path / "here"), Store(small, tmp_path / "there", client.scheduler.address)
     local, remote = (store.run(own_scores, Setup(rate=2e-3), range(2)) for store in stores)
     assert local.part.equals(remote.part) and local.score.corr(remote.score) > 0.999
