@@ -786,6 +786,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                       'fairexplain/io/staging.py'),
                                         'fairexplain.io.staging._remove_if_empty': ( 'io/staging.html#_remove_if_empty',
                                                                                      'fairexplain/io/staging.py'),
+                                        'fairexplain.io.staging._remove_lock': ( 'io/staging.html#_remove_lock',
+                                                                                 'fairexplain/io/staging.py'),
                                         'fairexplain.io.staging._scratch_in': ('io/staging.html#_scratch_in', 'fairexplain/io/staging.py'),
                                         'fairexplain.io.staging.all_or_nothing': ( 'io/staging.html#all_or_nothing',
                                                                                    'fairexplain/io/staging.py'),
