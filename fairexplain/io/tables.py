@@ -141,6 +141,8 @@ class Table:
         if values.dtype == object:
             values = values.astype("str")
         ids, rows = Ids.encode(values, unguard)
+        if values.dtype == np.int64:  # which none of these faults can touch
+            return ids, rows
         faults = {
             "is not an id. Fill it in or delete the row.": ids.keys == "",
             f"is over {MAX_FIELD:,} characters long.": ids.keys.str.len() > MAX_FIELD,
@@ -153,7 +155,7 @@ class Table:
 
     def numbers(self, column: str, empty: bool = False, padding: bool = False) -> Array:
         "A column of finite numbers. Empty cells become NaN if `empty`, and minus infinity passes if `padding`."
-        numbers = self._parsed(column)
+        numbers = self.parsed(column)
         wrong = ~np.isfinite(numbers)
         if empty and wrong.any():
             wrong[wrong] = (self.frame[column][wrong].astype("str").str.strip() != "").to_numpy()
@@ -162,7 +164,7 @@ class Table:
         self.refuse_any(wrong, column, "is not a finite number. Mend the value or delete the row.")
         return numbers
 
-    def _parsed(self, column: str) -> Array:
+    def parsed(self, column: str) -> Array:
         "A column as numbers, with NaN for whatever is not one."
         values = self.frame[column]
         if values.dtype.kind in "fiub":  # floats, integers and booleans
