@@ -94,8 +94,9 @@ class Interactions:
     @cached_property
     def in_order(self) -> bool:
         "Whether the rows are sorted by user and then item, with no pair twice. Indexing by a permutation undoes that."
-        cell = _cell_numbers(self.user, self.item, len(self.items))
-        return bool((cell[1:] > cell[:-1]).all())
+        next_user = self.user[1:] > self.user[:-1]
+        next_item = (self.user[1:] == self.user[:-1]) & (self.item[1:] > self.item[:-1])
+        return bool((next_user | next_item).all())
 
     def ids(self, by: str) -> Ids:
         "The users or the items."
@@ -107,7 +108,17 @@ class Interactions:
 
     def counts(self, by: str) -> Array:
         "The number of interactions of each user or item."
-        return np.bincount(self.rows(by), minlength=len(self.ids(by)))
+        return (self._user_counts if by == "user" else self._item_counts).copy()
+
+    @cached_property
+    def _user_counts(self) -> Array:
+        if self.in_order:  # then it is enough to find where each user's rows start
+            return np.diff(np.searchsorted(self.user, np.arange(len(self.users) + 1, dtype=self.user.dtype)))
+        return np.bincount(self.user, minlength=len(self.users))
+
+    @cached_property
+    def _item_counts(self) -> Array:
+        return np.bincount(self.item, minlength=len(self.items))
 
     def matrix(self, values: Array | None = None) -> sparse.csr_array:
         "The sparse users × items matrix of the values, or of `values`, which has one entry for each interaction."
@@ -123,6 +134,13 @@ class Interactions:
     def pattern(self) -> sparse.csr_array:
         "The users × items matrix with a 1 for each interaction, whatever its value."
         return self.matrix(np.ones(len(self), np.float32))
+
+    def holds(self, user: Array, item: Array) -> Array:
+        "Whether the log has each of these pairs of row numbers. It has none with the row −1, which is no one's."
+        if not len(user):
+            return np.zeros(0, bool)
+        found = self.matrix(np.ones(len(self), bool))[user, item]
+        return found & (user >= 0) & (item >= 0)
 
     def frame(self) -> pd.DataFrame:
         "The interactions under the user's own ids."
@@ -171,9 +189,6 @@ def align(test: Interactions, users: Ids, items: Ids, name: str) -> Interactions
 
 def in_both(ratings: Interactions, other: Interactions) -> Array:
     "Which rows of `ratings` are of a user and item that `other` pairs too."
-    user = ratings.users.find(other.users)[other.user]
-    item = ratings.items.find(other.items)[other.item]
-    known = (user >= 0) & (item >= 0)
-    their_cells = _cell_numbers(user[known], item[known], len(ratings.items))
-    our_cells = _cell_numbers(ratings.user, ratings.item, len(ratings.items))
-    return pd.Index(our_cells).isin(their_cells)
+    user = other.users.find(ratings.users)[ratings.user]
+    item = other.items.find(ratings.items)[ratings.item]
+    return other.holds(user, item)
