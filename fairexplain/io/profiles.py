@@ -20,15 +20,20 @@ def read_profiles(
     reading: Reading = USUAL,
     column: str | None = None,  # the table's id column, if there is a choice
     header: str = "",  # what the interactions call that column
+    owner: str = "the ratings",  # where `ids` come from, for messages
 ) -> pd.DataFrame:
     "One row of attributes for each of `ids`, empty where the table has none."
     table = read_table(source, f"{by} profiles", reading)
     column = id_column(table, by, column, header)
     listed, listed_row = table.ids(column)
-    our_row = match(ids, listed, by, "the ratings", table.name)[listed_row]
+    our_row = match(ids, listed, by, owner, table.name)[listed_row]
     profiles = table.frame.drop(columns=column).set_axis(our_row)
     is_ours = our_row >= 0
     is_first = ~profiles.index.duplicated()
+    if by == "user" and not is_first.all():
+        repeats_a_row = profiles.astype("str").reset_index(names="row of ids").duplicated().to_numpy()
+        fault = "is listed again, with other attributes. Keep one row for each user."
+        table.refuse_any(is_ours & ~is_first & ~repeats_a_row, column, fault)
     return profiles[is_ours & is_first].reindex(range(len(ids)))
 
 # %% ../../nbs/io/09_profiles.ipynb #ded35b87
