@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from fairexplain.commands.audit import audit as audit
+    from fairexplain.commands.compare import compare as compare
     from fairexplain.commands.explain import explain as explain
     from fairexplain.commands.measure import measure as measure
     from fairexplain.commands.recommend import recommend as recommend
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 _HOMES = {
     "audit": "commands.audit",
+    "compare": "commands.compare",
     "explain": "commands.explain",
     "measure": "commands.measure",
     "recommend": "commands.recommend",
@@ -35,6 +37,7 @@ __all__ = [
     "InputError",
     "Policy",
     "audit",
+    "compare",
     "explain",
     "load",
     "measure",

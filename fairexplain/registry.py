@@ -21,10 +21,18 @@ RECOMMENDERS: Table = {
     "svd++": "fairexplain.models.svdpp:SVDpp",
 }
 LIST_MEASURES: Table = {
-    "ndcg": "fairexplain.measures.accuracy:NDCG",
-    "precision": "fairexplain.measures.accuracy:Precision",
+    "ndcg": "fairexplain.measures.lists:NDCG",
+    "recall": "fairexplain.measures.lists:Recall",
+    "precision": "fairexplain.measures.lists:Precision",
+    "popularity": "fairexplain.measures.popularity:Popularity",
+    "tail": "fairexplain.measures.popularity:Tail",
+    "gini": "fairexplain.measures.concentration:Gini",
+    "coverage": "fairexplain.measures.concentration:Coverage",
     "disparity": "fairexplain.measures.disparity:Disparity",
     "exposure": "fairexplain.measures.disparity:ExposureDisparity",
+    "gap": "fairexplain.measures.gaps:Gap",
+    "adjusted_gap": "fairexplain.measures.adjusted_gap:AdjustedGap",
+    "popularity_gap": "fairexplain.measures.gaps:PopularityGap",
 }
 UNFAIRNESS: Table = {  # measures of predicted ratings, which `explain` can trace to the data
     "user": "fairexplain.measures.user_unfairness:UserUnfairness",

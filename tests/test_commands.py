@@ -59,7 +59,7 @@ def test_a_fault_is_one_message_and_exit_code_2(files, run, words, message):
 
 
 def test_every_help_has_an_example_and_loads_nothing_heavy(run):
-    for command in ["audit", "explain", "rerank", "measure", "reproduce"]:
+    for command in ["audit", "explain", "rerank", "measure", "compare", "reproduce"]:
         assert f"Example: fairexplain {command}" in run(command, "--help").stdout
     code = "import sys, fairexplain.cli; print({'numpy', 'pandas', 'torch', 'matplotlib'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
@@ -80,9 +80,9 @@ print("torch" in sys.modules, "(ials;" in report.summary["findings"][0])
 
 
 def test_a_fault_names_flags_on_the_command_line_and_keywords_in_python(files, run):
-    assert "Pass --groups FILE" in run("measure", "recs.csv", "--ratings", "ratings.csv").stderr
+    assert "Pass --groups FILE" in run("rerank", "recs.csv", "--ratings", "ratings.csv", "--out", "x.csv").stderr
     with pytest.raises(fx.InputError, match="Pass groups=FILE and levels='continent,country'"):
-        fx.measure("recs.csv", "ratings.csv")
+        fx.rerank("recs.csv", "ratings.csv")
 
 
 def test_imports_run_one_way():

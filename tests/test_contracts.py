@@ -12,11 +12,14 @@ import fairexplain as fx
 from fairexplain import registry
 from fairexplain.attribution.edits import Add, Remove
 from fairexplain.attribution.interventions import Adding, Erasing
+from fairexplain.commands.inputs import Grouping
+from fairexplain.commands.measuring import Question, Segmenting
 from fairexplain.data.interactions import SIDES, in_both
 from fairexplain.data.splits import split
 from fairexplain.measures.accuracy import list_accuracy
-from fairexplain.measures.protocol import ListMeasure, Setting, evaluate
-from fairexplain.measures.targets import providers_of
+from fairexplain.measures.lists import Mean
+from fairexplain.measures.protocol import evaluate
+from fairexplain.measures.setting import Shown
 from fairexplain.measures.unfairness import Objective, SummedUnfairness, Unfairness, predictions_of
 from fairexplain.models.adapter import Custom
 from fairexplain.models.dense import DenseSVDpp
@@ -92,13 +95,21 @@ def test_list_measure(name, small):
     known, held = split(small.ratings)
     lists = item_knn(known, 20)
     lists = lists.take(np.flatnonzero(lists.rank <= lists.user % 20))  # ragged, and some are empty
-    setting = Setting(5, known, providers_of(lists.items, known, small.groups), held)
+    question = Question(known, 5, held, Grouping(small.groups), Segmenting(small.users, "taste,activity", 10))
+    (shown,), _ = question.prepare({"lists": lists})
+    setting = shown.setting
+    parts = [Shown(lists.between(0, 50), setting), Shown(lists.between(50, len(lists.users)), setting)]
     measures = entries(registry.LIST_MEASURES)[name].named(name, setting)
     assert measures and all(key.partition(".")[0] == name for key in measures)
     for measure in measures.values():
-        assert measure.per_user(lists).shape[0] == len(lists.users)
-        assert evaluate(measure, lists) == evaluate(measure, lists.top(5))
-        check_that_users_add_up(measure, lists, [lists.between(0, 50), lists.between(50, len(lists.users))])
+        rows = measure.per_user(shown)
+        assert rows.shape[0] == len(lists.users) and abs(rows[lists.lengths == 0]).sum() == 0
+        check_that_users_add_up(measure, shown, parts)
+
+        least, most = measure.bounds
+        one_by_one = [evaluate(measure, part) for part in parts]
+        at_once = measure.value(np.column_stack([measure.per_user(part).sum(0) for part in parts]))
+        assert at_once == pytest.approx(one_by_one) and least <= min(one_by_one) and max(one_by_one) <= most
 
 
 @pytest.mark.parametrize("name", registry.UNFAIRNESS)
@@ -188,12 +199,9 @@ class Newest:
         return Custom(lambda matrix: lambda users: np.tile(range(matrix.shape[1]), (len(users), 1))).fit(data)
 
 
-class Length(ListMeasure):
-    def per_user(self, lists):
-        return np.column_stack([lists.top(self.setting.k).lengths, np.ones(len(lists.users))])
-
-    def value(self, totals):
-        return totals[0] / totals[1]
+class Length(Mean):
+    def per_user(self, shown):
+        return np.column_stack([shown.top.lengths, shown.top.lengths > 0])
 
 
 class Overrating(Unfairness):
@@ -214,7 +222,7 @@ def test_one_line_in_the_registry_makes_a_new_class_usable(files, run, small, mo
     monkeypatch.setitem(registry.RERANKERS, "last", f"{__name__}:Last")
 
     assert fx.recommend("ratings.csv", "newest", n=1).score.max() == len(small.ratings.items) - 1
-    assert "length: 7." in run("measure", "recs.csv", *files, "-k", 7).stdout
+    assert "Met: length>=7" in run("measure", "recs.csv", *files, "-k", 7, "--require", "length>=7").stdout
     run("explain", "ratings.csv", "--fairness", "overrating", "--verify", 8, "--out", "scores.csv")
     assert pd.read_csv("scores.csv")[["score", "retrained"]].corr().iloc[0, 1] > 0.9
     run("rerank", "recs.csv", *files, "--method", "last", "-k", 1, "--out", "lists.csv")

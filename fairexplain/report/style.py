@@ -102,10 +102,10 @@ def as_percent(axis: Axis) -> None:
     axis.set_major_formatter(lambda share, _: f"{100 * share:.4g}%")
 
 
-def share_legend(figure: Figure, ax: Axes) -> None:
+def share_legend(figure: Figure, ax: Axes, columns: int | None = None) -> None:
     "One legend above all the panels, from the labels in `ax`."
     handles, labels = ax.get_legend_handles_labels()
     entries = dict(zip(labels, handles))  # each label once
-    figure.legend(entries.values(), entries.keys(), loc="outside upper right", ncols=len(entries))
+    figure.legend(entries.values(), entries.keys(), loc="outside upper right", ncols=columns or len(entries))
     if own := ax.get_legend():
         own.remove()

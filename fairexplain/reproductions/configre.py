@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 from ..commands.inputs import Grouping, gather
-from ..commands.measure import measured
+from ..commands.measurement import measured
 from ..data.dataset import Dataset
 from ..data.errors import InputError
 from ..data.groups import Groups
