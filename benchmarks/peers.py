@@ -190,4 +190,79 @@ def trec_eval() -> dict[str, float]:
     return pd.DataFrame(found).T.mean().to_dict()
 
 
+def fastest(work: Callable[[], Any], repeats: int = 7) -> dict[str, Any]:
+    seconds, found = min((timed(work) for _ in range(repeats)), key=lambda run: run[0])
+    return {"seconds": seconds, "found": found}
+
+
+def with_usual_names(name: str) -> pd.DataFrame:
+    return read(name).rename(columns={"user": "user_id", "item": "item_id"})
+
+
+def lenskit_measures() -> dict[str, Any]:
+    "From frames, as a user would: accuracy and Gini of the top 10."
+    from lenskit.data import ItemListCollection
+    from lenskit.metrics import NDCG, ListGini, LogRankWeight, Precision, Recall, RunAnalysis
+
+    recs, train, test = map(with_usual_names, ["recs", "train", "test"])
+
+    def analyse() -> dict[str, float]:
+        metrics = {"ndcg": NDCG(10, weight=LogRankWeight(offset=1)), "recall": Recall(), "precision": Precision(10)}
+        analysis = RunAnalysis()
+        for name, metric in (metrics | {"gini": ListGini(n=10, items=train.item_id.nunique())}).items():
+            analysis.add_metric(metric, name)
+        lists = [ItemListCollection.from_df(frame, "user_id") for frame in (recs, test[["user_id", "item_id"]])]
+        found = analysis.measure(*lists)
+        return found.list_metrics(fill_missing=False).mean().to_dict() | found.global_metrics().to_dict()
+
+    return fastest(analyse, repeats=3)
+
+
+def rectools_measures() -> dict[str, Any]:
+    "Accuracy, popularity and coverage of the top 10. It needs an environment of its own."
+    from rectools.metrics import NDCG, AvgRecPopularity, CatalogCoverage, Precision, Recall, calc_metrics
+
+    recs, train, test = map(with_usual_names, ["recs", "train", "test"])
+    metrics = {
+        "ndcg": NDCG(10, divide_by_achievable=True),
+        "recall": Recall(10),
+        "precision": Precision(10),
+        "popularity": AvgRecPopularity(10),
+        "coverage": CatalogCoverage(10, normalize=True),
+    }
+    return fastest(lambda: calc_metrics(metrics, recs, test, train, catalog=train.item_id.unique()))
+
+
+def fairlearn_gap() -> dict[str, Any]:
+    "Each group's mean of a figure that is given for each user, and their gap, with a bootstrap of 1,000 draws."
+    from fairlearn.metrics import MetricFrame, mean_prediction
+
+    users = read("own")
+
+    def bootstrap() -> dict[str, Any]:
+        frame = MetricFrame(
+            metrics=mean_prediction,
+            y_true=users.ndcg,
+            y_pred=users.ndcg,
+            sensitive_features=users.drop(columns="ndcg"),
+            n_boot=1000,
+            ci_quantiles=[0.025, 0.975],
+            random_state=0,
+        )
+        low, high = frame.difference_ci()
+        return {"gap": frame.difference(), "low": low, "high": high, "groups": sorted(frame.by_group)}
+
+    return fastest(bootstrap, repeats=1)
+
+
+def fairranktune_exposure() -> dict[str, float]:
+    "Each group's mean exposure for an item, added up over rankings of all the items."
+    from FairRankTune.Metrics import EXP
+
+    rankings = read("recs").pivot(index="rank", columns="user", values="item")
+    groups = read("groups")
+    _, exposure = EXP(rankings, dict(zip(groups.item, groups.group)), "MinMaxRatio")
+    return {str(group): mean for group, mean in exposure.items()}
+
+
 print("\n" + json.dumps(globals()[sys.argv[1]]()))

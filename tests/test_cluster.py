@@ -70,6 +70,15 @@ def test_partitioned_reranking_survives_a_killed_worker(small, client, kill_a_wo
         fx.rerank(tmp_path, small, scheduler=client)
 
 
+def test_partitioned_lists_measure_as_one_file_does(small, client, tmp_path):
+    recs = item_knn(small.ratings, 30).frame()
+    for part, rows in recs.groupby(recs.user % 3):
+        rows.to_parquet(tmp_path / f"part-{part}.parquet")
+    local = fx.measure(recs, small, by="activity").frame()
+    assert np.allclose(fx.measure(tmp_path, small, by="activity", scheduler=client).frame(), local, equal_nan=True)
+    assert not fx.compare([recs, tmp_path], small, scheduler=client).users.replaced.any()
+
+
 def test_experiment_steps_spread_over_folds(small, client, tmp_path):
     from fairexplain.papers.trials import Setup
     from fairexplain.reproductions.acfr import own_scores

@@ -7,12 +7,14 @@ from pathlib import Path
 
 import nbformat
 import numpy as np
+import pandas as pd
 import pytest
 
 import fairexplain as fx
 from fairexplain.data.splits import split
 from fairexplain.io.lists import read_lists
 from fairexplain.io.output import write_table
+from fairexplain.measures.accuracy import list_accuracy
 from fairexplain.models.ease import EASE
 from fairexplain.models.ials import IALS
 from fairexplain.models.rankers import item_knn
@@ -65,3 +67,43 @@ def test_recommenders_score_as_the_peers_do(ours, theirs, tolerance, small, tmp_
     expected = np.load(tmp_path / "scores.npz")["scores"]
     scores = ours.fit(small.ratings).scores(np.arange(len(expected)))
     assert np.linalg.norm(scores - expected) < tolerance * np.linalg.norm(expected)
+
+
+def ask(name, folder, **frames):
+    for file, frame in frames.items():
+        frame.to_parquet(folder / f"{file}.parquet")
+    return json.loads(subprocess.check_output([PYTHON, ROOT / "benchmarks/peers.py", name, folder]).splitlines()[-1])
+
+
+def test_accuracy_and_gini_equal_lenskits(small, tmp_path):
+    train, test = (part.frame() for part in split(small.ratings))
+    recs = fx.recommend(train, "ease", n=10)
+    theirs = ask("lenskit_measures", tmp_path, recs=recs, train=train, test=test)["found"]
+    ours = fx.measure(recs, train, test=test).frame().value
+    assert len(theirs) == 4 and ours[list(theirs)].to_dict() == pytest.approx(theirs)
+
+
+def test_exposure_equals_fairranktunes(small, tmp_path):
+    recs = fx.recommend(small, "ease", n=10)
+    groups = small.items[["item"]].assign(group=small.items.item % 3)
+    per_item = pd.Series(ask("fairranktune_exposure", tmp_path, recs=recs, groups=groups))
+    theirs = per_item.to_numpy() * groups.group.value_counts().sort_index().to_numpy()
+    ours = fx.measure(recs, small.ratings, groups, targets="equal")
+    assert ours.shares.exposure.tolist() == pytest.approx(theirs / theirs.sum())
+    assert ours.exposure["group"] == pytest.approx(abs(theirs / theirs.sum() - 1 / 3).sum())
+
+
+def test_group_means_and_their_gap_equal_fairlearns(tmp_path):
+    data = fx.synthetic()
+    known, held = split(data.ratings)
+    lists = item_knn(known, 10)
+    own = list_accuracy(lists, held, 10)[["ndcg"]].dropna()
+    own["is_light"] = pd.Series(known.counts("user") < 30, known.users.labels)
+    theirs = ask("fairlearn_gap", tmp_path, own=own)["found"]
+
+    ours = fx.measure(lists, known, test=held, by="activity:30")
+    gap = ours.measures["gap.activity"]
+    assert sorted(ours.user_groups.query("measure == 'ndcg'").value) == pytest.approx(theirs["groups"])
+    assert gap.value == pytest.approx(theirs["gap"])
+    # This gap is far from 0, so a plain bootstrap is sound too.
+    assert theirs["low"] > 0.02 and [gap.low, gap.high] == pytest.approx([theirs["low"], theirs["high"]], abs=0.015)
