@@ -52,5 +52,11 @@ peers: .venv-peers/ready
 	.venv-peers/bin/pip install --quiet --requirement $<
 	touch $@
 
-bench: $(READY) peers  ## Make reports/benchmarks.html
+# rectools needs an older numpy than the other peers.
+.venv-rectools/ready:
+	$(PYTHON) -m venv .venv-rectools
+	.venv-rectools/bin/pip install --quiet rectools==0.19.0 pyarrow==21.0.0
+	touch $@
+
+bench: $(READY) peers .venv-rectools/ready  ## Make reports/benchmarks.html
 	$(BIN)/python benchmarks/run.py

@@ -18,6 +18,8 @@ from fairexplain.data.interactions import Interactions
 
 PEERS = os.environ.get("FAIREXPLAIN_PEERS", ".venv-peers/bin/python")
 
+RECTOOLS = os.environ.get("FAIREXPLAIN_RECTOOLS", ".venv-rectools/bin/python")  # it needs an older numpy
+
 
 @dataclass
 class Run:
@@ -75,8 +77,8 @@ def command(*words: Any, repeats: int = 1) -> Run:
     return process(Path(sys.executable).with_name("fairexplain"), *words, repeats=repeats)
 
 
-def peer(name: str, folder: Path) -> Any:
-    return json.loads(process(PEERS, Path(__file__).with_name("peers.py"), name, folder).result.splitlines()[-1])
+def peer(name: str, folder: Path, python: str = PEERS) -> Any:
+    return json.loads(process(python, Path(__file__).with_name("peers.py"), name, folder).result.splitlines()[-1])
 
 
 def share(folder: Path, **parts: Interactions) -> None:
