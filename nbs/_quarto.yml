@@ -22,6 +22,7 @@ website:
       - section: Tutorials
         contents:
           - guide/01_audit.ipynb
+          - guide/08_measure.ipynb
           - guide/02_rerank.ipynb
           - guide/03_explain.ipynb
           - guide/04_rerun.ipynb
@@ -31,6 +32,7 @@ website:
       - section: Reference
         contents:
           - guide/10_commands.ipynb
+          - guide/09_measures.ipynb
           - guide/11_formats.ipynb
           - guide/12_settings.ipynb
           - guide/13_limits.ipynb
