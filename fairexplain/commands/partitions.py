@@ -38,7 +38,7 @@ def _read_part(path: Path, reading: Reading, items: Ids | None = None) -> Lists:
 
 def read_partitions(folder: Path, k: int, reading: Reading) -> Candidates:
     "The top `k` of all the files' users, and a loader for each file."
-    files = sorted(folder.absolute().glob("*.parquet"))
+    files = sorted(folder.absolute().rglob("*.parquet"))
     tops = Workers(partial(_read_part, reading=reading), files).map(Lists.top, k)
     items = united([top.items for top in tops])
     users = end_to_end([top.users for top in tops])
@@ -53,6 +53,6 @@ def read_partitions(folder: Path, k: int, reading: Reading) -> Candidates:
 
 def read_candidates(recs: Recs, k: int, reading: Reading) -> Candidates:
     "Any candidates. A folder of Parquet files is read by the cluster, if work runs on one."
-    if executor().remote and isinstance(recs, str | PathLike) and any(Path(recs).glob("*.parquet")):
+    if executor().remote and isinstance(recs, str | PathLike) and any(Path(recs).rglob("*.parquet")):
         return read_partitions(Path(recs), k, reading)
     return Candidates(read_lists(recs, reading))

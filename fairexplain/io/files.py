@@ -133,7 +133,7 @@ class Content(NamedTuple):
 
 
 def _content(path: Path, encoding: str) -> Content:
-    if path.is_dir() and any(path.glob("*.parquet")):
+    if path.is_dir() and any(path.rglob("*.parquet")):
         return Content(_parquet(path), is_grid=False)
     file = _unpack(path)
     with file.stream as stream:

@@ -30,7 +30,7 @@ def protect(outputs: Iterable[FilePath | None], inputs: Iterable[object]) -> Non
     "Refuse, before any work is done, an output that is a folder, an input, or another output."
     sources = [located(source) for source in inputs if isinstance(source, str | PathLike)]
     files = [source for source in sources if source.is_file()]
-    partitioned = [source.resolve() for source in sources if source.is_dir() and any(source.glob("*.parquet"))]
+    partitioned = [source.resolve() for source in sources if source.is_dir() and any(source.rglob("*.parquet"))]
     targets = [located(output) for output in outputs if output is not None]
     if len({target.resolve() for target in targets}) < len(targets):
         raise InputError("Two outputs have the same name. Give each its own.")
