@@ -22,7 +22,9 @@ if TYPE_CHECKING:
 
 # %% ../../nbs/attribution/11_traits.ipynb #71b35ffd
 COMMONEST = 40  # values of one attribute that may become traits
-PERSONAL = re.compile("(name|title|mail|address|phone|login|handle|url|manager|owner|referrer)s?$|^(id|ip)$")
+PERSONAL = re.compile(
+    "(name|title|mail|address|zip|zipcode|postcode|postalcode|phone|login|handle|url|manager|owner|referrer)s?$|^(id|ip)$"
+)
 POINTS_AT_SOMEONE = re.compile(r"([\W_](?i:id|by)|[a-z](Id|ID|By))$")  # shopId and referred_by, but not paid or hobby
 
 
