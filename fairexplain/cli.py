@@ -56,9 +56,7 @@ _Users = Annotated[str | None, Option(help="A table of user attributes.", metava
 _By = Annotated[str | None, Option(help="Group users by its columns or activity: gender,age:25/50,gender*activity.")]
 _MinGroup = Annotated[int, Option(help="Groups of fewer users are pooled.")]
 _Require = Annotated[list[str] | None, Option(help="A rule to meet, such as 'gini<=0.9'. Repeat it.", metavar="RULE")]
-_Weights = Annotated[
-    str | None, Option(help="Each rank's attention, for exposure: 1,0.6,0.3 or a file of rank,weight.")
-]
+_Weights = Annotated[str | None, Option(help="Attention by rank, for exposure: k numbers, or a file of rank,weight.")]
 _Json = Annotated[bool, Option("--json", help="Print JSON.")]
 _Scheduler = Annotated[str | None, Option(help="A Dask scheduler to share the work with.", metavar="ADDRESS")]
 

@@ -29,6 +29,7 @@ def test_intervals_for_a_real_recommender(users):
     assert holds["figure"].drop("coverage").min() >= 0.9, holds
     assert holds.min() >= 0.84, holds  # coverage and some changes rest on a handful of rare items here
     assert 0.935 <= holds["figure"].mean() <= 0.975, holds  # and they are not simply too wide
+    assert holds["figure"][["ndcg", "recall", "precision", "popularity"]].mean() <= 0.97, holds
 
 
 def test_lists_that_are_fair_but_for_luck_are_seldom_called_unfair():

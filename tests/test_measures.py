@@ -121,6 +121,32 @@ def test_small_groups_are_pooled_or_left_out(shop):
     assert groups(np.repeat(["cook", "", "vet"], [300, 190, 10]))[0] == {"cook": 300, "unknown": 190}
 
 
+def test_cells_without_an_answer_are_one_group_and_do_not_stop_the_bands(shop):
+    users = shop["users"].astype("str").assign(zip=range(10_000, 10_500), tags=[["a"]] * 500)
+    users.loc[:149, "age"] = "prefer not to say"
+    users.loc[:99, "gender"] = ["", "Unknown", "N/A", "null"] * 25
+    found = fx.measure(shop["recs"], shop["ratings"], users=users[:-20])
+    sizes = found.user_groups.groupby(["attribute", "group"]).users.first()
+    assert list(sizes["gender"].index) == ["F", "M", "unknown"] and sizes["gender", "unknown"] == 120
+    assert len(sizes["age"]) == 5 and sizes["age", "unknown"] == 170 and "zip" not in sizes
+    assert "gender: 120 users have none, and are in the group 'unknown'." in found.notes
+
+
+def test_lists_without_a_gap_are_not_said_to_have_gained_one(shop):
+    for_everyone = pd.merge(shop["users"][["user"]], pd.DataFrame({"item": range(1, 11)}), how="cross")
+    found = fx.compare([shop["recs"], for_everyone], shop["ratings"], users=shop["users"], by="gender")
+    assert found.changes["lists 2"]["popularity_gap.gender"].high <= 1e-9
+
+
+def test_a_result_is_false_if_a_rule_is_broken(shop):
+    assert fx.measure(**shop, require="gini<=1") and not fx.measure(**shop, require="gini<0.1")
+
+
+def test_a_folder_of_partitions_reads_as_one_file(shop, tmp_path):
+    shop["recs"].assign(part=shop["recs"].user % 3).to_parquet(tmp_path / "recs", partition_cols=["part"])
+    assert fx.measure(**shop | {"recs": tmp_path / "recs"}).measures == fx.measure(**shop).measures
+
+
 def test_a_comparison_finds_a_planted_loss_and_who_pays_it(shop):
     old = shop["recs"]
     is_woman = old.user.isin(shop["users"].user[shop["users"].gender == "F"])
@@ -191,12 +217,14 @@ def test_a_comparison_gates_every_set_but_the_first(folder, run):
             "users.csv has no column 'sex'. Its columns are 'gender', 'age'",
         ),
         ("measure recs.csv --by gender", "Pass --users FILE"),
-        ("measure recs.csv --users users.csv --by gender:3", "column 'gender': '"),
+        ("measure recs.csv --users users.csv --by gender:3", "cannot be cut into bands"),
         ("measure recs.csv --users users.csv --by age:20-30", "like age:25/50"),
         ("measure recs.csv --users users.csv --by age,age:30", "names 'age' twice"),
         ("measure recs.csv --users users.csv --by age --min-group 400", "no two groups of 400"),
         ("measure recs.csv --users twice.csv", "twice.csv, line 502, column 'user': '1' is listed again"),
         ("measure recs.csv --require gini=0.9", "Write each like"),
+        ("measure recs.csv --require gini=<0.9", "Write each like"),
+        ("measure recs.csv --by activity --require gap<=0.1", "Did you mean gap.activity?"),
         ("measure recs.csv --require gini<=0,9", "decimal point"),
         ("measure recs.csv --require gini<=90", "between 0 and 1"),
         ("measure recs.csv --require popularity<=5%", "number of interactions"),

@@ -27,7 +27,9 @@ from ..measures.user_groups import SMALLEST_GROUP
 
 # %% ../../nbs/commands/09_compare.ipynb #87a73913
 def _with_names(recs: Sequence[Recs] | Mapping[str, Recs]) -> dict[str, Recs]:
-    if not isinstance(recs, list | tuple | Mapping) or len(recs) < 2:
+    if not isinstance(recs, list | tuple | Mapping):
+        raise InputError("Pass the sets of lists together, in a list or a dictionary: compare([old, new], ratings).")
+    if len(recs) < 2:
         raise InputError("A comparison needs two or more sets of lists, with the baseline first.")
     if isinstance(recs, Mapping):
         return {str(name): each for name, each in recs.items()}

@@ -29,7 +29,7 @@ from ..measures.lists import ListMeasure, Mean
 from ..measures.rules import Check
 from ..measures.setting import Shown
 from ..report.estimates import check_for_json, for_json, interval, written
-from ..report.page import NAME_WIDTH, clipped, listed, percent
+from ..report.page import NAME_WIDTH, clipped, listed
 
 # %% ../../nbs/commands/08_comparison.ipynb #aa49d6cb
 if TYPE_CHECKING:
@@ -64,6 +64,15 @@ class _MeanOf(Mean):
     "The mean of one number for each user, which is NaN for a user who does not count."
 
     own: pd.Series
+    limits: tuple[float, float]
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        return self.limits
+
+    def around(self, mean: Array, error: Array, users: Array, t: Array) -> tuple[Array, Array]:
+        "A group in which nobody changed shows no error, though the next user might. We allow for half of one."
+        return super().around(mean, np.maximum(error, 0.5 / users), users, t)
 
     def per_user(self, shown: Shown) -> Array:
         return np.column_stack([self.own.fillna(0), self.own.notna()]).astype(float)
@@ -71,8 +80,9 @@ class _MeanOf(Mean):
 
 def _payers(before: Shown, changes: pd.DataFrame) -> pd.DataFrame:
     "The mean changes of each group of users."
-    names = [name for name in ("ndcg", "replaced") if name in changes]
-    return by_user_group(before, {name: _MeanOf(before.setting, changes[name]) for name in names})
+    limits = {"ndcg": (-1, 1), "replaced": (0, before.setting.k)}
+    means = {name: _MeanOf(before.setting, changes[name], limits[name]) for name in limits if name in changes}
+    return by_user_group(before, means)
 
 # %% ../../nbs/commands/08_comparison.ipynb #4375a370
 KEPT = "share of the first lists kept"  # stands in for accuracy in the plot, without test interactions
@@ -201,11 +211,11 @@ def _on_changes(found: Comparison, lists: str) -> str:
 
 def _on_payers(found: Comparison, lists: str) -> str:
     tally = _tally(found, lists)
-    line = f"In {lists}, {percent(tally['changed'] / tally['users'])} of the lists have lost an item"
-    line += f", and the average list {tally['replaced']:.1f}."
+    line = f"In {lists}, {tally['changed']:,} of {tally['users']:,} lists lost an item."
+    line += f" On average {tally['replaced']:.2f} items were replaced."
     if "lose" not in tally:
         return line
-    line += f" NDCG falls for {tally['lose']:,} users and rises for {tally['gain']:,}."
+    line += f" Users whose NDCG falls: {tally['lose']:,}; rises: {tally['gain']:,}."
     groups = found._groups(lists)
     losers = groups[(groups.measure == "ndcg") & (groups.high < 0)].sort_values("value")
     if len(losers):

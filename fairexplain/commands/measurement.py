@@ -16,7 +16,7 @@ import pandas as pd
 
 from .inputs import Inputs
 from .measuring import notes_on_test, tested_users
-from ..data.errors import one_of
+from ..data.errors import InputError, one_of
 from ..data.ids import Array
 from ..data.interactions import Interactions
 from ..data.lists import Lists
@@ -26,7 +26,6 @@ from ..measures.lists import FEWEST_USERS, ListMeasure, Mean, list_measures
 from ..measures.resampling import Replicates, deal, replicate
 from ..measures.rules import Check
 from ..measures.setting import Setting, Shown, catalogue_size
-from ..measures.user_groups import ACTIVITY
 from fairexplain.report.estimates import (
     check_for_json,
     check_line,
@@ -61,6 +60,10 @@ class Gate:
     def passed(self) -> bool:
         "Whether every rule is met."
         return not self.broken
+
+    def __bool__(self) -> bool:
+        "The same, so that `assert measure(...)` cannot pass a broken rule."
+        return self.passed
 
     @property
     def broken(self) -> list[str]:
@@ -122,6 +125,7 @@ class Measurement(Gate):
     covered: dict[str, int] = field(default_factory=dict)  # for each level, the groups with at least one slot
     groups: dict[str, int] = field(default_factory=dict)  # for each level, all its groups
     shares: pd.DataFrame = field(default_factory=pd.DataFrame)  # each group's target, visibility and exposure
+    by_activity: Sequence[str] = ()  # the attributes that group users by their activity
     checks: Sequence[Check] = ()
     notes: tuple[str, ...] = ()
 
@@ -176,9 +180,10 @@ class Measurement(Gate):
         from fairexplain.report.plots import plot_shares
 
         is_measured = {"providers": len(self.shares) > 0, "users": len(self.user_groups) > 0, "items": True}
-        possible = [name for name, measured in is_measured.items() if measured]
-        what = what or possible[0]
-        one_of("The plot", what, possible)
+        what = what or next(name for name, measured in is_measured.items() if measured)
+        one_of("The plot", what, is_measured)
+        if not is_measured[what]:
+            raise InputError(f"There is no plot of {what}. Measure with {'`by`' if what == 'users' else '`groups`'}.")
         if what == "providers":
             return plot_shares(self.shares)
         return plot_user_groups(self.user_groups) if what == "users" else plot_concentration(self.slots, self.catalogue)
@@ -199,7 +204,7 @@ def _on_gap(found: Measurement, attribute: str) -> str:
     lowest, highest = (clipped(ndcg.group.iloc[end], NAME_WIDTH) for end in (0, -1))
     gap, adjusted = found.measures[f"gap.{attribute}"], found.measures[f"adjusted_gap.{attribute}"]
     line = f"{attribute}: NDCG is highest for '{highest}' and lowest for '{lowest}'. The gap {_against_luck(gap)}."
-    is_by_activity = ACTIVITY in attribute.casefold().split("*")
+    is_by_activity = attribute in found.by_activity
     if gap.low > 0 or adjusted.low > 0:
         habits = "taste" if is_by_activity else "activity and taste"
         remains = written(adjusted.value, "number")
@@ -259,6 +264,7 @@ def measurement(shown: Shown, measures: Mapping[str, ListMeasure], replicates: M
         slots=np.bincount(shown.top.item, minlength=len(shown.top.items)),
         user_groups=by_user_group(shown, {name: each for name, each in measures.items() if isinstance(each, Mean)}),
         accuracy=accuracy,
+        by_activity=[name for name, groups in shown.setting.user_groups.items() if groups.by_activity],
     )
     return _with_providers(found, shown)
 

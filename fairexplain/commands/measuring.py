@@ -76,16 +76,17 @@ class Segmenting:
         found = {name_of(factors): audience.groups_by(factors) for factors in attributes}
         too_coarse = [name for name, groups in found.items() if len(groups.names) < 2]
         if is_wanted and too_coarse and (asked or len(too_coarse) == len(found)):
+            subject = f"{shown(too_coarse[0])} gives no" if asked else "No column of the users table gives"
             raise InputError(
-                f"{shown(too_coarse[0])} gives no two groups of {self.min_group} or more among the "
-                f"{counted.sum():,} users who count. Use a coarser column, more users, or a lower --min-group."
+                f"{subject} two groups of {self.min_group} or more among the {counted.sum():,} users who count. "
+                "Check the column's values, or use more users or a lower --min-group."
             )
         return {name: groups for name, groups in found.items() if name not in too_coarse}
 
 
 def _count_in(log: Interactions, users: Ids) -> Array:
     "Each of these users' number of interactions in a log, which may lack them."
-    return np.append(log.counts("user"), 0)[log.users.find(users)]
+    return log.users.carry(log.counts("user"), to=users, missing=0)
 
 
 def _usual_attributes(audience: Audience) -> list[list[Factor]]:
@@ -124,7 +125,7 @@ def _aligned(tops: list[Lists]) -> list[Lists]:
 
 # %% ../../nbs/commands/05_measuring.ipynb #495e4684
 def _read_test(source: Source | Interactions, history: Interactions, top: Lists, reading: Reading) -> Interactions:
-    test = read_interactions(source, reading)
+    test = read_interactions(source, reading, "test")
     match(test.users, top.users, "user", test.name, top.name)
     return test.noting(in_both(test, history).sum(), "test ratings are also training ratings.")
 
@@ -141,8 +142,8 @@ def notes_on_test(is_tested: Array, test: Interactions) -> list[str]:
     "What was dropped from the test interactions, and who is left out of the accuracy."
     untested = np.count_nonzero(~is_tested)
     unlisted = np.count_nonzero(test.counts("user")) - is_tested.sum()
-    left_out = f"Accuracy leaves out {untested:,} users with no test ratings and {unlisted:,} with no list."
-    return [*test.notes, left_out] if untested or unlisted else list(test.notes)
+    left_out = {"with no test ratings": untested, "with no list": unlisted}
+    return [*test.notes, *(f"Accuracy leaves out {count:,} user(s) {why}." for why, count in left_out.items() if count)]
 
 # %% ../../nbs/commands/05_measuring.ipynb #61150300
 class Prepared(NamedTuple):

@@ -17,9 +17,20 @@ from .ids import Array
 QUARTILES = (0.25, 0.5, 0.75)
 
 
-def _band_name(values: Array) -> str:
-    lowest, highest = (f"{end:.12g}" for end in (values.min(), values.max()))
-    return lowest if lowest == highest else f"{lowest} to {highest}"
+def _band_names(members: list[Array]) -> list[str]:
+    "A name for each band, with four decimals or as many more as tell the ends apart."
+    ends = np.array([(values.min(), values.max()) for values in members])
+    decimals = next((each for each in range(4, 17) if len(np.unique(ends.round(each))) == len(np.unique(ends))), None)
+    texts = [[np.format_float_positional(end, decimals, trim="-") for end in pair] for pair in ends]
+    return [lowest if lowest == highest else f"{lowest} to {highest}" for lowest, highest in texts]
+
+
+def _by_quartiles(numbers: Array) -> Array:
+    "Each number's quarter. One that is just at a quartile goes below it, unless nothing would be left above."
+    if not len(numbers):
+        return np.zeros(0, int)
+    quartiles = np.quantile(numbers, QUARTILES)
+    return np.searchsorted(quartiles, numbers, side="left") + ((numbers == numbers.max()) & (numbers == quartiles[-1]))
 
 
 def bands(
@@ -29,14 +40,11 @@ def bands(
     "Each number's band, from the lowest to the highest."
     is_known = np.isfinite(numbers)
     known = numbers[is_known]
-    if cuts:
-        band = np.searchsorted(cuts, known, side="right")
-    else:
-        band = np.searchsorted(np.quantile(known, QUARTILES), known, side="left")
+    band = np.searchsorted(cuts, known, side="right") if cuts else _by_quartiles(known)
     filled = np.unique(band)
     codes = np.full(len(numbers), -1)
     codes[is_known] = np.searchsorted(filled, band)
-    return pd.Categorical.from_codes(codes, [_band_name(known[band == each]) for each in filled])
+    return pd.Categorical.from_codes(codes, _band_names([known[band == each] for each in filled]))
 
 # %% ../../nbs/data/12_bands.ipynb #918a4743
 FEW_NUMBERS = 8  # up to this many different numbers are groups already

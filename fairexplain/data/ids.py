@@ -105,6 +105,10 @@ class Ids:
             return self.numbers.get_indexer(other.numbers)
         return self.keys.get_indexer(other.keys)
 
+    def carry(self, values: Array, to: "Ids", missing: Any) -> Array:
+        "`values`, which has a row for each of our ids, rearranged for other ids. One that we lack gets `missing`."
+        return np.concatenate([values, [missing]])[self.find(to)]
+
 # %% ../../nbs/data/02_ids.ipynb #c5b96586
 def end_to_end(parts: Sequence[Ids]) -> Ids:
     "The ids of several tables, one after another."

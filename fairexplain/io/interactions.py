@@ -111,11 +111,11 @@ def _without_empty_ratings(log: Interactions) -> Interactions:
     return log[~is_empty].compact().noting(is_empty.sum(), "rows with an empty rating were skipped.")
 
 
-def read_interactions(source: Source | Interactions, reading: Reading = USUAL) -> Interactions:
-    "Clicks, purchases or ratings from a file or a data frame."
+def read_interactions(source: Source | Interactions, reading: Reading = USUAL, what: str = "ratings") -> Interactions:
+    "Clicks, purchases or ratings from a file or a data frame. Messages call a frame by `what` it holds."
     if isinstance(source, Interactions):
         return source.tidy()
-    table = read_table(source, "ratings", reading)
+    table = read_table(source, what, reading)
     columns = _find_columns(table)
     _note_overlooked_ratings(table, columns)
     log = _parse(table, columns)

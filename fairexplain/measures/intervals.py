@@ -4,8 +4,8 @@
 
 # %% auto #0
 __all__ = ['MISSES', 'SHRINKINGS', 'TO_ENDLESS_USERS', 'COST_OF_BEND', 'MOST_SHARPENING', 'Estimate', 'variance_between',
-           'standard_error', 'reach', 'wilson', 'without_bias', 'error_without_bias', 'holding', 'distance_interval',
-           'error_by_trend']
+           'standard_error', 'reach', 'wilson', 'without_bias', 'error_without_bias', 'holding', 'lower_end',
+           'distance_interval', 'error_by_trend']
 
 # %% ../../nbs/measures/07_intervals.ipynb #7f964881
 from typing import NamedTuple
@@ -85,13 +85,18 @@ def holding(value: float, centre: float, error: float, independent: int) -> tupl
     return min(centre - margin, value), max(centre + margin, value)
 
 
+def lower_end(two_sided: float, one_sided: float, least_high: float) -> float:
+    "The lower end for a distance: one-sided among the truths below `least_high`, and two-sided above."
+    return max(two_sided, min(one_sided, least_high))
+
+
 def distance_interval(value: float, centre: float, error: float, independent: int) -> tuple[float, float]:
-    "The same for a figure that luck inflates, whose centre is not below 0."
+    "The interval of a figure that luck inflates."
     margin = error * float(reach(independent))
-    one_sided_low = centre - error * float(reach(independent, sides=1))
+    one_sided = centre - error * float(reach(independent, sides=1))
     if value > centre + margin:
-        return one_sided_low, value
-    low = max(centre - margin, min(one_sided_low, margin))  # the upper end is never below `margin`
+        return one_sided, value
+    low = lower_end(centre - margin, one_sided, least_high=margin)
     return min(low, value), centre + margin
 
 # %% ../../nbs/measures/07_intervals.ipynb #e2d59c6a

@@ -64,6 +64,12 @@ class ListMeasure(ABC):
         "The least and the most that the figure can be."
         return -np.inf, np.inf
 
+    @property
+    def change_bounds(self) -> tuple[float, float]:
+        "The same for a difference between two such figures."
+        least, most = self.bounds
+        return least - most, most - least
+
     def chance(self, shown: Shown) -> float | None:
         "The figure that luck alone would give, if luck inflates it."
         return None
@@ -94,8 +100,7 @@ class ListMeasure(ABC):
         "How the figure differs between two sets of lists for the same users, with a paired interval."
         difference = after - before
         if not _is_usable(difference):
-            least, most = self.bounds
-            return Estimate(difference.whole, least - most, most - least)
+            return Estimate(difference.whole, *self.change_bounds)
         centre = self.centre(after) - self.centre(before)
         low, high = holding(difference.whole, centre, self.error_of_change(before, after), difference.independent)
         return Estimate(difference.whole, float(low), float(high))
@@ -109,15 +114,6 @@ def list_measures(setting: Setting, kinds: Iterable[str] = LIST_MEASURES) -> dic
     return measures
 
 # %% ../../nbs/measures/08_list_measures.ipynb #212c2bb5
-RARE = 6  # if fewer buckets than this have any total, the sample cannot show its own error
-
-
-def _unseen(share: Replicates) -> float:
-    "An allowance for something rare, such as tail items that fill the lists of a few users: half of one more list."
-    is_rare = np.count_nonzero(share.sums[:, 0]) < RARE
-    return 0.5 / share.users if is_rare else 0
-
-
 def ratio(total: Array, weight: Array) -> Array:
     "`total / weight`, which is NaN where there is no weight."
     return total / np.where(weight > 0, weight, np.nan)
@@ -134,6 +130,15 @@ class Mean(ListMeasure):
         "The ends of the intervals for some such means, which reach out by `t` errors."
         least, most = self.bounds
         return np.maximum(mean - t * error, least), np.minimum(mean + t * error, most)
+
+# %% ../../nbs/measures/08_list_measures.ipynb #9589740a
+RARE = 6  # if fewer buckets than this have any total, the sample cannot show its own error
+
+
+def _unseen(share: Replicates) -> float:
+    "The allowance, as a standard error."
+    is_rare = np.count_nonzero(share.sums[:, 0]) < RARE
+    return 0.5 / share.users if is_rare else 0
 
 
 class Share(Mean):
@@ -174,6 +179,12 @@ class Distance(ListMeasure):
     def interval(self, replicates: Replicates) -> tuple[float, float]:
         centre, error = self.centre(replicates), self.error(replicates)
         return distance_interval(replicates.whole, centre, error, replicates.independent)
+
+    def change(self, before: Replicates, after: Replicates) -> Estimate:
+        "Near 0 the correction is noisy, and the two figures' own intervals may leave less room than the paired one."
+        paired = super().change(before, after)
+        old, new = self.estimate(before), self.estimate(after)
+        return paired._replace(low=max(paired.low, new.low - old.high), high=min(paired.high, new.high - old.low))
 
 # %% ../../nbs/measures/08_list_measures.ipynb #040150a4
 class _Accuracy(Share):

@@ -20,7 +20,7 @@ from .lists import ListMeasure
 COMPARISONS = {"<=": operator.le, ">=": operator.ge, "<": operator.lt, ">": operator.gt}
 TYPESET = str.maketrans({"≤": "<=", "≥": ">=", "\N{MINUS SIGN}": "-"})  # as pasted from a document
 RULE = re.compile(
-    r"(?P<figure>[^<>]+)"
+    r"(?P<figure>[^<>]*[^<>=])"
     r"(?P<comparison>[<>]=?)\s*"
     r"(?P<limit>[-+]?([0-9]+(\.[0-9]*)?|\.[0-9]+)(e[-+]?[0-9]{1,2})?)\s*"
     r"(?P<percent>%?)"
@@ -59,10 +59,13 @@ def read_rule(text: str) -> Rule:
     if not found:
         raise InputError(
             f"The rule {shown(text)} is not a measure, one of <=, >=, < and >, and a number with a decimal point. "
-            "Write each like 'gini<=0.9' or 'disparity.country<=5%', in quotes on a command line."
+            "Write each like 'gini<=0.9' or 'disparity.country<=5%', and give each a --require of its own, "
+            "in quotes on a command line."
         )
     end, figure = _unwrapped(found["figure"].strip(), "low", "high")
     change, name = _unwrapped(figure, "change")
+    if _unwrapped(name, "low", "high")[0]:
+        raise InputError(f"In the rule {shown(text)}, low and high go on the outside, as in low(change(ndcg)).")
     in_percent = bool(found["percent"])
     if change and in_percent:
         raise InputError(
@@ -87,11 +90,13 @@ NEEDS = {
 
 
 def measure_named(rule: Rule, measures: Mapping[str, ListMeasure]) -> str:
-    "The name of the measure that a rule is about, after checking that the rule could be met and could be broken."
+    "The name of the measure that a rule is about, after checking its limit."
     name = next((name for name in (rule.name, *measures) if name in measures and _same(name, rule.name)), None)
     if name is None:
         kind = rule.name.partition(".")[0].lower()
         remedy = "".join(f" It needs {options}." for options, kinds in NEEDS.items() if kind in kinds)
+        if akin := [name for name in measures if name.startswith(f"{kind}.")]:
+            remedy = f" Did you mean {' or '.join(akin)}?"
         raise InputError(
             f"The rule {shown(rule.text)} is about {shown(rule.name)}, which was not measured.{remedy} "
             f"The measures are: {', '.join(measures)}."
@@ -109,9 +114,7 @@ def _refuse_odd_limit(rule: Rule, measure: ListMeasure) -> None:
         if rule.in_percent:
             raise InputError(f"The rule {shown(rule.text)} has a %, but {rule.name} is a number of interactions.")
         return
-    least, most = measure.bounds
-    if rule.of_change:
-        least, most = least - most, most - least
+    least, most = measure.change_bounds if rule.of_change else measure.bounds
     if not least <= rule.limit <= most:
         raise InputError(
             f"The limit in {shown(rule.text)} is out of range: that figure lies between {least:g} and {most:g}. "

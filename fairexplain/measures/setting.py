@@ -46,7 +46,7 @@ class Setting:
 
     def popularity(self, items: Ids) -> Array:
         "The number of interactions of each of these items, which is 0 for one that the log lacks."
-        return np.append(self.history.counts("item"), 0)[self.history.items.find(items)]
+        return self.history.items.carry(self.history.counts("item"), to=items, missing=0)
 
     @cached_property
     def habits(self) -> Array:
@@ -98,4 +98,4 @@ class Shown:
         "Each user's activity and taste. A user whom the log lacks is as inactive as any, and of average taste."
         habits = self.setting.habits
         newcomer = [habits[:, 0].min(), 0]
-        return np.vstack([habits, newcomer])[self.setting.history.users.find(self.top.users)]
+        return self.setting.history.users.carry(habits, to=self.top.users, missing=newcomer)

@@ -24,7 +24,7 @@ def written(figure: float | None, unit: str, is_change: bool = False) -> str:
     if unit == "percent":
         text = percent(figure) if figure else "0%"
     elif unit == "count":
-        text = f"{figure:,.1f}"
+        text = f"{figure:,.1f}" if abs(figure) >= 10 else f"{figure:.2f}"
     else:
         text = f"{figure:.4f}"
     if not is_change:
@@ -48,12 +48,13 @@ def check_line(check: Check) -> str:
     rule, unit = check.rule, check.unit
     figure = written(check.figure, unit, rule.of_change)
     if figure == written(rule.limit, unit, rule.of_change) and check.figure != rule.limit:
-        figure = f"{check.figure:.10g}"
+        is_percent = unit == "percent" and not rule.of_change
+        figure = f"{100 * check.figure:.10g}%" if is_percent else f"{check.figure:.10g}"
     subject = {"value": "It is", "low": "The lower end is", "high": "The upper end is"}[rule.end]
     of_lists = f" for {check.lists}" if check.lists else ""
     line = f"{'Met' if check.passed else 'Broken'}{of_lists}: {rule.text}. {subject} {figure or 'undefined'}"
     line += f" (95% interval {interval(check.estimate, unit, rule.of_change)})."
-    if rule.end == "value" and not check.is_clear:
+    if figure and rule.end == "value" and not check.is_clear:
         line += " The limit is inside the interval, so other users might give the other answer."
     return line
 
