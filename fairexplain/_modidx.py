@@ -681,6 +681,7 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                       'fairexplain.data.ids._without_leading_zeros': ( 'data/ids.html#_without_leading_zeros',
                                                                                        'fairexplain/data/ids.py'),
                                       'fairexplain.data.ids.end_to_end': ('data/ids.html#end_to_end', 'fairexplain/data/ids.py'),
+                                      'fairexplain.data.ids.fields_only': ('data/ids.html#fields_only', 'fairexplain/data/ids.py'),
                                       'fairexplain.data.ids.keys_of': ('data/ids.html#keys_of', 'fairexplain/data/ids.py'),
                                       'fairexplain.data.ids.match': ('data/ids.html#match', 'fairexplain/data/ids.py'),
                                       'fairexplain.data.ids.refuse_lost_zeros': ( 'data/ids.html#refuse_lost_zeros',

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from .ids import Array, Ids, Rows
+from .ids import Array, Ids, Rows, fields_only
 from .running import in_threads
 
 # %% ../../nbs/data/03_interactions.ipynb #9d75651b
@@ -71,6 +71,8 @@ class Interactions:
     name: str = "the ratings"  # what messages call the source
     item_header: str = ""  # tells which id column of a groups table is meant
     notes: tuple[str, ...] = ()  # everything that was dropped or assumed, in words
+
+    __getstate__ = fields_only
 
     def __len__(self) -> int:
         return len(self.user)
