@@ -213,7 +213,8 @@ def lenskit_measures() -> dict[str, Any]:
             analysis.add_metric(metric, name)
         lists = [ItemListCollection.from_df(frame, "user_id") for frame in (recs, test[["user_id", "item_id"]])]
         found = analysis.measure(*lists)
-        return found.list_metrics(fill_missing=False).mean().to_dict() | found.global_metrics().to_dict()
+        means = found.list_metrics(fill_missing=False)[list(metrics)].dropna().mean()  # over the users with tests
+        return means.to_dict() | {"gini": found.global_metrics()["gini"]}
 
     return fastest(analyse, repeats=3)
 
