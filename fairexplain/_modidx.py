@@ -526,6 +526,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                               'fairexplain/commands/reranking.py'),
                                                 'fairexplain.commands.reranking.Reranking.__repr__': ( 'commands/reranking.html#reranking.__repr__',
                                                                                                        'fairexplain/commands/reranking.py'),
+                                                'fairexplain.commands.reranking.Reranking._measured': ( 'commands/reranking.html#reranking._measured',
+                                                                                                        'fairexplain/commands/reranking.py'),
                                                 'fairexplain.commands.reranking.Reranking._repr_html_': ( 'commands/reranking.html#reranking._repr_html_',
                                                                                                           'fairexplain/commands/reranking.py'),
                                                 'fairexplain.commands.reranking.Reranking.after': ( 'commands/reranking.html#reranking.after',

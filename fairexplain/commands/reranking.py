@@ -16,7 +16,6 @@ import numpy as np
 import pandas as pd
 
 from .inputs import Inputs
-from .measurement import Measurement, measured
 from ..data.errors import InputError
 from ..data.ids import Array, Ids
 from ..data.lists import Lists, joined
@@ -30,6 +29,7 @@ from ..rerankers.protocol import Certificate, Goal
 
 # %% ../../nbs/commands/10_reranking.ipynb #bd3e1ca6
 if TYPE_CHECKING:
+    from fairexplain.commands.measurement import Measurement
     from fairexplain.report.style import Plot
 
 # %% ../../nbs/commands/10_reranking.ipynb #006504c2
@@ -51,13 +51,18 @@ class Reranking:
         "The new lists: user, item, rank and the recommender's own score."
         return self.chosen.frame()
 
-    @cached_property
-    def before(self) -> Measurement:
-        return measured(self.inputs.candidates, self.inputs, self.k)
+    def _measured(self, lists: Lists) -> "Measurement":
+        from fairexplain.commands.measurement import measured  # here, since intervals take a while to import
+
+        return measured(lists, self.inputs, self.k)
 
     @cached_property
-    def after(self) -> Measurement:
-        return measured(self.chosen, self.inputs, self.k)
+    def before(self) -> "Measurement":
+        return self._measured(self.inputs.candidates)
+
+    @cached_property
+    def after(self) -> "Measurement":
+        return self._measured(self.chosen)
 
     @property
     def shares(self) -> pd.DataFrame:
@@ -90,10 +95,11 @@ class Reranking:
 
     def findings(self) -> list[str]:
         "The result in words."
-        before, after = self.before.of(self.attention), self.after.of(self.attention)
+        providers = self.inputs.providers
+        loads = [providers.load(lists.top(self.k), self.attention) for lists in (self.inputs.candidates, self.chosen)]
         lines = [
-            f"{level}: disparity of {self.attention} {percent(before[level])} → {percent(after[level])}."
-            for level in before
+            f"{level}: disparity of {self.attention} {percent(before)} → {percent(after)}."
+            for level, before, after in zip(providers.levels, *map(providers.disparity, loads))
         ]
         replaced = self.losses.replaced
         lines.append(f"{np.mean(replaced > 0):.0%} of lists changed, by {replaced.mean():.2f} items a list overall.")

@@ -57,7 +57,7 @@ def fields_only(instance: Any) -> dict[str, Any]:
     return {field.name: getattr(instance, field.name) for field in fields(instance)}
 
 
-PLAIN_NUMBER = r"0|[1-9][0-9]{0,17}"  # with no leading zero, and few enough digits for 64 bits
+PLAIN_NUMBER = r"(?:0|[1-9][0-9]{0,17})"  # with no leading zero, and few enough digits for 64 bits
 
 
 @dataclass(frozen=True)
