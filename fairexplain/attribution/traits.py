@@ -10,7 +10,6 @@ __all__ = ['COMMONEST', 'PERSONAL', 'POINTS_AT_SOMEONE', 'SMALLEST_LEAF', 'ident
 import re
 from typing import TYPE_CHECKING, NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from ..data.bands import bands, is_quantity
