@@ -42,13 +42,19 @@ def wait_for_kernels(process):
     pytest.fail("no kernel started")
 
 
+def heed_ctrl_c():
+    "Tests that a script runs in the background ignore it, and would pass that on."
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 @linux
 @pytest.mark.parametrize("fault", ["ctrl-c", "terminated", "killed kernel"])
 def test_an_interrupted_audit_leaves_earlier_results_and_no_process(files, tmp_path, fault):
     report = tmp_path / "report"
     report.mkdir()
     (report / "notes.txt").write_text("earlier")
-    process = psutil.Popen(command("audit", "ratings.csv", "--out", report), stderr=subprocess.PIPE, text=True)
+    words = command("audit", "ratings.csv", "--out", report)
+    process = psutil.Popen(words, stderr=subprocess.PIPE, text=True, preexec_fn=heed_ctrl_c)
     kernels = wait_for_kernels(process)
     if fault == "killed kernel":
         kernels[0].kill()
