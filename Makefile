@@ -15,7 +15,7 @@ $(READY): pyproject.toml constraints.txt
 
 test: $(READY)  ## Run every notebook, and pytest
 	$(BIN)/nbdev-test
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 lint: $(READY)
 	$(BIN)/ruff check
