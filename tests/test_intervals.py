@@ -20,7 +20,7 @@ def rates(sets, users):
 
 
 @pytest.mark.parametrize("users", [300, 6000])
-def test_intervals_for_a_real_recommender(users):
+def test_intervals_for_ease_on_a_synthetic_catalogue(users):
     data = fx.synthetic(users=3000, items=300, ratings=60_000)
     known, held = split(data.ratings)
     sets = {name: fx.recommend(known, name, n=10) for name in ("ease", "item-knn")}
