@@ -8,6 +8,7 @@ __all__ = ['DOWNLOADS', 'AMBAR_CORE', 'AMAZON_CORE', 'NAMED', 'fetch', 'load']
 # %% ../../nbs/io/12_named.ipynb #75928c5a
 import os
 from collections.abc import Callable
+from csv import QUOTE_NONE
 from dataclasses import replace
 from pathlib import Path
 
@@ -141,6 +142,16 @@ def _steam() -> Dataset:
     credit = "Steam reviews (Kang and McAuley, 2018), as prepared by FairDiverse."
     return Dataset("Steam", reviews, read_groups(games, "publisher"), items=games, credit=credit)
 
+# %% ../../nbs/io/12_named.ipynb #3d74e5dc
+def _lastfm() -> Dataset:
+    listens = pd.read_csv(fetch("lastfm-2k/user_artists.dat"), sep="\t", header=0, names=["user", "item", "plays"])
+    artists = pd.read_csv(
+        fetch("lastfm-2k/artists.dat"), sep="\t", usecols=["id", "name"], quoting=QUOTE_NONE, na_filter=False
+    )
+    ratings = replace(read_interactions(listens[["user", "item"]]), name="user_artists.dat")
+    credit = "Last.fm 2K, from HetRec 2011 (Cantador, Brusilovsky and Kuflik), by GroupLens and Last.fm."
+    return Dataset("Last.fm 2K", ratings, items=artists.rename(columns={"id": "item"}), credit=credit)
+
 # %% ../../nbs/io/12_named.ipynb #3d821a04
 AMAZON_CORE = 10  # reviews that each user and product must have
 
@@ -161,6 +172,7 @@ NAMED: dict[str, Callable[[Reading], Dataset]] = {
     "songs": _songs,
     "ambar": lambda _: _ambar(),
     "steam": lambda _: _steam(),
+    "lastfm-2k": lambda _: _lastfm(),
 }
 
 # %% ../../nbs/io/12_named.ipynb #439747d2
