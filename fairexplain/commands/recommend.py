@@ -15,17 +15,19 @@ from .public import public
 from ..data.errors import InputError, at_least
 from ..io.named import load
 from ..io.tables import Reading
+from ..models.implicit import Implicit
 from ..models.protocol import Recommender
 from ..models.top import candidates_of
 from ..registry import RECOMMENDERS, look_up
 
 # %% ../../nbs/commands/03_recommend.ipynb #9dd190be
 def as_recommender(recommender: str | Recommender) -> Recommender:
-    "The recommender that a name stands for, with its default settings."
+    "The recommender that a name stands for, with its default settings, or that a model of implicit's does."
     if isinstance(recommender, str):
         return look_up(RECOMMENDERS, recommender, "recommender")()
-    is_from_implicit = type(recommender).__module__.startswith("implicit.")  # its `fit` takes a matrix
-    if isinstance(recommender, type) or not hasattr(recommender, "fit") or is_from_implicit:
+    if type(recommender).__module__.startswith("implicit."):  # its `fit` takes a matrix
+        return Implicit(recommender.to_cpu() if hasattr(recommender, "to_cpu") else recommender)
+    if isinstance(recommender, type) or not hasattr(recommender, "fit"):
         raise InputError("recommender must be a name, or an object such as EASE(). Wrap any other in Custom(...).")
     return recommender
 

@@ -47,6 +47,9 @@ class ItemWeights:
     def scores(self, users: Array) -> Array:
         return self.have[users] @ self.weights
 
+    def serving(self, data: Interactions) -> "ItemWeights":
+        return ItemWeights(data.pattern(), self.weights)
+
 
 @dataclass(frozen=True)
 class EASE:

@@ -6,6 +6,7 @@
 __all__ = ['POPULARITY', 'RowSums', 'ItemKNN', 'item_knn']
 
 # %% ../../nbs/models/03_rankers.ipynb #ee8bf389
+from copy import copy
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -43,6 +44,11 @@ class RowSums:
         sums = np.tile(self.base, (len(users), 1))
         _add_rows(sums, picks.indptr, picks.indices, *self.rows)
         return sums
+
+    def serving(self, data: Interactions) -> "RowSums":
+        other = copy(self)
+        other.picks = data.pattern()
+        return other
 
 # %% ../../nbs/models/03_rankers.ipynb #e78fbedf
 POPULARITY = 1e-4  # the bonus of the most popular item
