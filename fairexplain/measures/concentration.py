@@ -11,6 +11,7 @@ from scipy import sparse
 from scipy.special import bdtr
 
 from ..data.ids import Array
+from ..data.lists import Lists
 from .intervals import Estimate, error_by_trend
 from .lists import Distance, ListMeasure, ratio
 from .resampling import Replicates
@@ -46,6 +47,12 @@ def gini_without_flattery(slots: Array, catalogue: int) -> float:
     return float(shown @ (below - above) / (catalogue * shown.sum()))
 
 # %% ../../nbs/measures/10_concentration.ipynb #553813a8
+def _other_slots(shown: Shown, candidates: Lists) -> Array:
+    "For each candidate, the slots that its item has in other users' lists."
+    slots = np.bincount(shown.top.item, minlength=len(shown.top.items))
+    return slots[candidates.item] - (candidates.rank <= shown.top.lengths[candidates.user])
+
+
 class Gini(Distance):
     "How unevenly the slots are spread over the catalogue."
 
@@ -54,6 +61,13 @@ class Gini(Distance):
 
     def value(self, totals: Array) -> Array:
         return gini(totals, self.setting.catalogue)
+
+    def gains(self, shown: Shown, candidates: Lists) -> Array:
+        catalogue = self.setting.catalogue
+        slots = np.bincount(shown.top.item)
+        above = len(slots) - np.bincount(slots).cumsum()  # the number of items with over 0 slots, over 1, ...
+        place = above[_other_slots(shown, candidates)]
+        return (catalogue - 2 * place) / (catalogue * len(shown.top))
 
     def chance(self, shown: Shown) -> float:
         users = int(np.count_nonzero(shown.top.lengths))
@@ -75,6 +89,7 @@ class Coverage(ListMeasure):
     "The share of the catalogue that is shown."
 
     unit = "percent"
+    higher_is_better = True
 
     @property
     def bounds(self) -> tuple[float, float]:
@@ -85,6 +100,9 @@ class Coverage(ListMeasure):
 
     def value(self, totals: Array) -> Array:
         return (totals > 0).sum(axis=0) / self.setting.catalogue
+
+    def gains(self, shown: Shown, candidates: Lists) -> Array:
+        return np.exp(-_other_slots(shown, candidates)) / self.setting.catalogue
 
     def error(self, replicates: Replicates) -> float:
         return error_by_trend(replicates)

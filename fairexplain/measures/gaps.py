@@ -144,6 +144,9 @@ class Gap(Distance):
         own = self.of(self.setting).per_user(shown)
         return in_own_columns(own, self.groups.of(shown.top.users), len(self.groups.names))
 
+    def attention(self) -> Array:
+        return self.of(self.setting).attention()
+
     def means(self, totals: Array) -> Array:
         "Each group's mean, along the first axis."
         return ratio(totals[0::2], totals[1::2])

@@ -6,9 +6,12 @@
 __all__ = ['HEAD_SHARE', 'least_in_head', 'Popularity', 'Tail']
 
 # %% ../../nbs/measures/09_popularity.ipynb #337b8df3
+from abc import abstractmethod
+
 import numpy as np
 
 from ..data.ids import Array
+from ..data.lists import Lists
 from .lists import Mean, Share
 from .setting import Shown
 
@@ -23,12 +26,20 @@ def least_in_head(counts: Array) -> int:
     return int(falling[np.searchsorted(held, HEAD_SHARE)])
 
 # %% ../../nbs/measures/09_popularity.ipynb #b825560e
-def _over_slots(shown: Shown, of_item: Array) -> Array:
-    "For each user, the total of some number over the items in their list, and the length of the list."
-    return np.column_stack([shown.visibility @ of_item, shown.top.lengths])
+class _OverSlots(Mean):
+    "The mean, over slots, of some number that each item has."
+
+    @abstractmethod
+    def of_item(self, shown: Shown) -> Array: ...
+
+    def per_user(self, shown: Shown) -> Array:
+        return np.column_stack([shown.visibility @ self.of_item(shown), shown.top.lengths])
+
+    def gains(self, shown: Shown, candidates: Lists) -> Array:
+        return self.of_item(shown)[candidates.item] / len(shown.top)
 
 
-class Popularity(Mean):
+class Popularity(_OverSlots):
     "The mean, over slots, of the item's number of interactions."
 
     unit = "count"
@@ -37,14 +48,15 @@ class Popularity(Mean):
     def bounds(self) -> tuple[float, float]:
         return 0, float(self.setting.history.counts("item").max())
 
-    def per_user(self, shown: Shown) -> Array:
-        return _over_slots(shown, shown.popularity)
+    def of_item(self, shown: Shown) -> Array:
+        return shown.popularity
 
 
-class Tail(Share):
+class Tail(_OverSlots, Share):
     "The share of slots that go to items outside the head."
 
     unit = "percent"
+    higher_is_better = True
 
-    def per_user(self, shown: Shown) -> Array:
-        return _over_slots(shown, shown.popularity < least_in_head(self.setting.history.counts("item")))
+    def of_item(self, shown: Shown) -> Array:
+        return shown.popularity < least_in_head(self.setting.history.counts("item"))
