@@ -7,11 +7,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from fairexplain.commands.attribute import attribute as attribute
     from fairexplain.commands.audit import audit as audit
     from fairexplain.commands.compare import compare as compare
     from fairexplain.commands.explain import explain as explain
     from fairexplain.commands.measure import measure as measure
     from fairexplain.commands.recommend import recommend as recommend
+    from fairexplain.commands.repair import repair as repair
     from fairexplain.commands.reproduce import reproduce as reproduce
     from fairexplain.commands.rerank import rerank as rerank
     from fairexplain.data.errors import InputError as InputError
@@ -21,11 +23,13 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 _HOMES = {
+    "attribute": "commands.attribute",
     "audit": "commands.audit",
     "compare": "commands.compare",
     "explain": "commands.explain",
     "measure": "commands.measure",
     "recommend": "commands.recommend",
+    "repair": "commands.repair",
     "reproduce": "commands.reproduce",
     "rerank": "commands.rerank",
     "InputError": "data.errors",
@@ -36,12 +40,14 @@ _HOMES = {
 __all__ = [
     "InputError",
     "Policy",
+    "attribute",
     "audit",
     "compare",
     "explain",
     "load",
     "measure",
     "recommend",
+    "repair",
     "reproduce",
     "rerank",
     "synthetic",

@@ -87,6 +87,8 @@ class Lists:
 
     def top(self, k: int) -> Self:
         "The first `k` of each list."
+        if self.lengths.max(initial=0) <= k:
+            return self
         return self.take(spans(self.starts[:-1], np.minimum(self.lengths, k)))
 
     def of(self, users: Array) -> Self:

@@ -68,15 +68,15 @@ def table_format(path: str | PathLike[str]) -> str:
     return FORMATS[suffix]
 
 
-def _write_delimited(frame: "pd.DataFrame", file: Path, separator: str) -> None:
+def _write_delimited(frame: "pd.DataFrame", file: Path, separator: str, headed: bool) -> None:
     "Save a table with its text, and its header, guarded."
     text_columns = [column for column in frame if frame[column].dtype.kind == "O"]
     guarded = {column: guard(frame[column].astype("str")) for column in text_columns}
-    header = list(guard(frame.columns.astype("str")))
+    header = list(guard(frame.columns.astype("str"))) if headed else False
     frame.assign(**guarded).to_csv(file, sep=separator, header=header, index=False)
 
 
-def write_table(frame: "pd.DataFrame", path: str | PathLike[str]) -> None:
+def write_table(frame: "pd.DataFrame", path: str | PathLike[str], headed: bool = True) -> None:
     "Save a table as CSV, TSV, Parquet or a TREC run, whole or not at all."
     kind = table_format(path)
     with all_or_nothing() as stage:
@@ -86,4 +86,4 @@ def write_table(frame: "pd.DataFrame", path: str | PathLike[str]) -> None:
         elif kind == "trec":
             _trec(frame).to_csv(file, sep=" ", header=False, index=False, lineterminator="\n")
         else:
-            _write_delimited(frame, file, separator="," if kind == "csv" else "\t")
+            _write_delimited(frame, file, "," if kind == "csv" else "\t", headed)
