@@ -238,6 +238,7 @@ def attribute(
     levels: _Levels = None,
     k: _K = 10,
     segments: Annotated[str | None, Option(help="Also save the scores' sums by segment.", metavar="FILE")] = None,
+    labelled: Annotated[bool, Option("--labelled", help="Say beside each score which segments it is in.")] = False,
     recommender: _Recommender = None,
     verify: Annotated[int, Option(help="Retrain it this many times, such as 50, to test the scores.")] = 0,
     min_agreement: _MinAgreement = 0.3,
@@ -261,7 +262,7 @@ def attribute(
             table_format(segments)
         result = _call(context)
         with all_or_nothing() as stage:
-            write_table(result.scores, stage.file(out))
+            write_table(result.labelled() if labelled else result.scores, stage.file(out))
             if segments:
                 write_table(result.segments, stage.file(segments))
         _print([*result.lines(), f"Wrote {out}"])
@@ -383,7 +384,7 @@ def compare(
 @app.command(epilog="Example: fairexplain reproduce acfr --dataset toys")
 def reproduce(
     context: typer.Context,
-    paper: Annotated[str | None, Argument(help="acfr, configre or refit; all by default.")] = None,
+    paper: Annotated[str | None, Argument(help="acfr, configre, refit or tracing; all by default.")] = None,
     dataset: Annotated[str | None, Option(help="One data set from settings.ini.", metavar="NAME")] = None,
     quick: Annotated[bool, Option("--quick", help="A small run, on synthetic data unless one is named.")] = False,
     out: Annotated[str | None, Option(help="The folder: reports, or reports/quick.", metavar="DIR")] = None,

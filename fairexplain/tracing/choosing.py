@@ -24,7 +24,7 @@ from ..models.top import top_rows
 from .factors import Factors
 from .neighbours import Neighbours
 from .ridge import Ridge
-from .rows import Log
+from .rows import Log, without_blas_threads
 from .stand_ins import Recipe, StandIn
 
 # %% ../../nbs/tracing/11_choosing.ipynb #6e6964c0
@@ -88,7 +88,7 @@ class Jury:
 # %% ../../nbs/tracing/11_choosing.ipynb #88e6f413
 FAMILIES: tuple[type[Recipe], ...] = (Neighbours, Ridge, Factors)
 WORTH_A_STEP = 0.003  # of overlap
-FAR_BEHIND = 1.5  # times as much missing from the overlap as the best so far
+FAR_BEHIND = 1.25  # times as much missing from the overlap as the best so far
 
 
 def climb(start: Recipe, jury: Jury) -> Recipe:
@@ -139,6 +139,7 @@ class Choice(NamedTuple):
     agreement: float
 
 
+@without_blas_threads()
 def choose(
     log: Log,
     candidates: Lists,  # on the log's users and items

@@ -83,7 +83,10 @@ class NeighbourModel:
         "$W$, with a row for the item that the user has."
         k = min(self.recipe.neighbours, self.item.shape[1])
         is_kept = np.zeros(self.item.shape, bool)
-        np.put_along_axis(is_kept, best_columns(self.similarity, k), True, axis=1)
+        if self.recipe.shrinkage:
+            np.put_along_axis(is_kept, best_columns(self.similarity, k), True, axis=1)
+        else:
+            is_kept[:, :k] = True  # the shortlist is in this order already
         nearest = self._matrix(self.similarity, is_kept & (self.overlap > 0))
         return nearest if self.recipe.voting else nearest.T.tocsr()
 

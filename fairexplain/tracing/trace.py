@@ -8,6 +8,7 @@ __all__ = ['REAL_SAY', 'SHAKE', 'SHAKE_RANGE', 'FLAT', 'LISTS_AT_ONCE', 'dealt',
 
 # %% ../../nbs/tracing/12_tracing.ipynb #a519adf7
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -19,7 +20,8 @@ from ..data.running import in_threads
 from ..measures.lists import ListMeasure
 from ..measures.setting import Shown
 from .choosing import JURY, as_rectangle, best_new
-from .rows import Log, Rows, filled
+from .crowds import with_bursts
+from .rows import Log, Rows, filled, without_blas_threads
 from .soft_cut import soft_cut
 from .stand_ins import Recipe, StandIn
 
@@ -119,8 +121,13 @@ class Case:
         return Shown(lists, self.measure.setting)
 
 
-def _through(model: StandIn, log: Log, candidates: Lists, gains: Array, attention: Array, to: str) -> Array:
-    "The scores by one model."
+class _Traced(NamedTuple):
+    pulled_back: Array  # for each entity
+    worth: Array  # for each item
+
+
+def _through(model: StandIn, log: Log, candidates: Lists, gains: Array, attention: Array, to: str) -> _Traced:
+    "What one model says."
     pattern = pattern_of(candidates)
     own = model.scores_at(Rows(pattern))
     lengths = candidates.lengths
@@ -138,11 +145,10 @@ def _through(model: StandIn, log: Log, candidates: Lists, gains: Array, attentio
 
     slopes, worth = np.hstack(in_threads(of_some, range(0, len(lengths), LISTS_AT_ONCE)))
     scores = model.pull_back(Rows(filled(pattern, slopes)), to)
-    if to == "item":
-        return scores + np.bincount(candidates.item, worth, len(scores))
-    return scores
+    return _Traced(scores, np.bincount(candidates.item, worth, len(candidates.items)))
 
 
+@without_blas_threads()
 def trace(case: Case, log: Log, recipe: Recipe, to: str) -> Array:
     "For each user, item or interaction of `log`, how far the measure would fall without its rows."
     shown = case.shown(case.candidates)
@@ -153,4 +159,7 @@ def trace(case: Case, log: Log, recipe: Recipe, to: str) -> Array:
     gains = (gains / scale).astype(np.float32)
     attention = case.measure.attention()[:k]
     by_model = [_through(model, log, candidates, gains, attention, to) for model in recipe.thinned(log)]
-    return scale * np.mean(by_model, axis=0, dtype=float)
+    scores, worth = (scale * np.mean(parts, axis=0, dtype=float) for parts in zip(*by_model))
+    if to == "item":
+        return scores + worth
+    return with_bursts(scores, worth, log.data) if to == "interaction" else scores
