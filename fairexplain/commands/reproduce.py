@@ -23,7 +23,8 @@ from ..io.staging import FilePath, all_or_nothing
 from ..report.notebooks import bundled, run_notebook
 
 # %% ../../nbs/commands/20_reproduce.ipynb #7f2849e6
-PAPERS = {"configre": "CONFIGRE", "acfr": "ACFR", "refit": "Refit (ours)"}  # each notebook, and its title
+# Each notebook, and its title.
+PAPERS = {"configre": "CONFIGRE", "acfr": "ACFR", "refit": "Refit (ours)", "tracing": "Attribution and repair (ours)"}
 Parameters = dict[str, object]
 Sections = dict[str, Parameters]
 
@@ -122,6 +123,8 @@ def write_index(folder: Path) -> Path:
     lines = [INDEX_OPENING]
     if (folder / "benchmarks.html").exists():
         lines.append("Speed and memory are in the [benchmarks](benchmarks.html).")
+    if (folder / "tracing-speed.html").exists():
+        lines.append("Those of attribution and repair have [their own page](tracing-speed.html).")
     for paper in PAPERS:
         lines += _index_section(folder, paper)
     index = folder / "README.md"
@@ -147,7 +150,7 @@ def _wanted_runs(paper: str | None, dataset: str | None, quick: bool, settings: 
 # %% ../../nbs/commands/20_reproduce.ipynb #b0885efd
 @public
 def reproduce(
-    paper: str | None = None,  # acfr, configre or refit; all by default
+    paper: str | None = None,  # acfr, configre, refit or tracing; all by default
     dataset: str | None = None,  # one of those in settings.ini
     quick: bool = False,  # a small run, on synthetic data unless `dataset` is given
     *,
@@ -171,7 +174,7 @@ def reproduce(
         parameters["scheduler"] = address_of(scheduler)
         if seed is not None:
             parameters["seed"] = seed
-        if run.paper != "configre":  # which trains nothing with PyTorch
+        if run.paper in ("acfr", "refit"):  # the others train nothing with PyTorch
             parameters["device"] = str(device)
         with all_or_nothing() as stage:
             run_notebook(run.paper, parameters, stage.folder(folder / run.paper), run.dataset)
