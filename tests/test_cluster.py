@@ -79,6 +79,23 @@ def test_partitioned_lists_measure_as_one_file_does(small, client, tmp_path):
     assert not fx.compare([recs, tmp_path], small, scheduler=client).users.replaced.any()
 
 
+@pytest.mark.parametrize("recommender", ["ease", "item-knn", "ials"])
+def test_attribution_survives_a_killed_worker(recommender, client, kill_a_worker):
+    data = fx.synthetic(users=400, items=150, ratings=12_000)  # enough for a block on each worker
+    recs = fx.recommend(data, recommender, n=40)
+    local = fx.attribute(recs, data, to="interaction", recommender=recommender, verify=10)
+    victim = kill_a_worker(3)
+    remote = fx.attribute(recs, data, to="interaction", recommender=recommender, verify=10, scheduler=client)
+    assert victim not in client.run(os.getpid).values()
+    assert np.allclose(remote.by_number, local.by_number, atol=1e-2 * local.by_number.std())
+    assert np.allclose(remote.verification.trials, local.verification.trials, atol=0.05)
+
+
+def test_a_repair_on_a_cluster_removes_the_same_rows(small, client):
+    recs = fx.recommend(small, "ease", n=40)
+    assert fx.repair(recs, small, scheduler=client).removed.equals(fx.repair(recs, small).removed)
+
+
 def test_experiment_steps_spread_over_folds(small, client, tmp_path):
     from fairexplain.papers.trials import Setup
     from fairexplain.reproductions.acfr import own_scores

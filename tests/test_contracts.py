@@ -25,10 +25,12 @@ from fairexplain.models.adapter import Custom
 from fairexplain.models.dense import DenseSVDpp
 from fairexplain.models.factors import random_model
 from fairexplain.models.imputer import spectral_imputer
+from fairexplain.models.protocol import Servable
 from fairexplain.models.rankers import item_knn
 from fairexplain.models.top import candidates_of
 from fairexplain.papers.adam import ModelG
 from fairexplain.papers.imputers import IMPUTERS, train_imputer
+from fairexplain.reproductions.subjects import grid
 from fairexplain.rerankers.protocol import Heuristic
 
 
@@ -42,6 +44,7 @@ def same(one, other):
 
 RECOMMENDERS = {name: kind() for name, kind in entries(registry.RECOMMENDERS).items()} | {
     "model G": ModelG(rate=3e-3),
+    "implicit's cosine": grid("item-KNN")["K 100"],
     "custom": Custom(lambda matrix: lambda users: matrix[users] @ (matrix.T @ matrix)),
 }
 
@@ -59,6 +62,10 @@ def test_recommender(name, small):
     assert scores.shape == (len(known.users), len(known.items)) and np.isfinite(scores).all()
     assert np.allclose(scorer.scores(np.array([7, 2, 7])), scores[[7, 2, 7]], atol=1e-5)
     assert same(known, data_before) and vars(recommender) == settings_before
+
+    if isinstance(scorer, Servable):
+        assert np.allclose(scorer.serving(known).scores(everyone), scores, atol=0.02)
+        assert not np.allclose(scorer.serving(held).scores(everyone), scores, atol=0.02)
 
     other = recommender.fit(held).scores(everyone)
     assert not np.allclose(other, scores) and np.array_equal(scorer.scores(everyone), scores)
