@@ -48,14 +48,14 @@ def _loss(vectors: Parameters, data: tuple[Tensor, Tensor]) -> Tensor:
     return own + ((p.T @ p) * (q.T @ q)).sum() + REAL.ridge * (p.square().sum() + q.square().sum())
 
 
-def _target(case: Case) -> Callable[[Parameters, Any], Tensor]:
+def _target(case: Case, draws: int) -> Callable[[Parameters, Any], Tensor]:
     "The sum of D times the scores, with every user served from their whole history."
     lists, x = case.candidates, torch.tensor(case.data.pattern().toarray())
     gains = case.measure.gains(case.shown(lists), lists)
     columns = [(lists.score, -np.inf), (case.data.counts("item")[lists.item], 0), (gains / abs(gains).max(), 0)]
     scores, popularity, gain = (as_rectangle(lists.lengths, each, depth_for(K), fill) for each, fill in columns)
     d = torch.zeros_like(x)
-    d[lists.user, lists.item] = torch.tensor(slopes_and_worth(scores, popularity, gain, np.ones(K))[0])
+    d[lists.user, lists.item] = torch.tensor(slopes_and_worth(scores, popularity, gain, np.ones(K), draws)[0])
 
     def target(vectors: Parameters, data: Any) -> Tensor:
         q = vectors["q"]
@@ -71,14 +71,14 @@ def _target(case: Case) -> Callable[[Parameters, Any], Tensor]:
     return target
 
 
-def by_dattri(case: Case, fitted: ALSVectors, steps: int, damping: float) -> Array:
+def by_dattri(case: Case, fitted: ALSVectors, steps: int, damping: float, draws: int) -> Array:
     "Each interaction's score, by conjugate gradients."
     from dattri.algorithm.influence_function import IFAttributorCG
     from dattri.task import AttributionTask
 
     require_memory(12 * len(case.data) * (fitted.user.size + fitted.item.size), "dattri")
     model = torch.nn.ParameterDict({"p": torch.tensor(fitted.user), "q": torch.tensor(fitted.item)})
-    task = AttributionTask(_loss, model, model.state_dict(), target_func=_target(case))
+    task = AttributionTask(_loss, model, model.state_dict(), target_func=_target(case, draws))
     rows = tuple(torch.tensor(column).long() for column in (case.data.user, case.data.item))
     whole_log = DataLoader(TensorDataset(*rows), batch_size=len(case.data))
     one_question = DataLoader(TensorDataset(torch.zeros(1)))
@@ -88,7 +88,7 @@ def by_dattri(case: Case, fitted: ALSVectors, steps: int, damping: float) -> Arr
         return -attributor.attribute(whole_log, one_question)[:, 0].detach().numpy()
 
 # %% ../../nbs/reproductions/07_dattri.ipynb #b0f9f1b5
-SETTINGS = [(10, 0.0), (10, 10.0), (30, 3.0), (30, 30.0)]  # steps and damping
+SETTINGS = [(10, 0, 1), (10, 10, 4), (30, 3, 1), (30, 3, 4), (30, 30, 1), (30, 30, 4)]  # steps, damping and draws
 
 
 def _timed(work: Callable[[], Array]) -> tuple[Array, float]:
@@ -108,10 +108,9 @@ def against_dattri(data: Dataset, plan: Plan, name: str) -> pd.DataFrame:
 
     case = attribute(recs, log, name, "interaction", groups, recommender=fitted.model).opened.case  # loads our loops
     methods = {"ours": _timed(ours), "heuristic": _timed(lambda: lean(case, "interaction"))}
-    for steps, damping in SETTINGS:
-        methods[f"dattri, {steps} steps, damping {damping:g}"] = _timed(
-            partial(by_dattri, case, fitted, steps, damping)
-        )
+    for steps, damping, draws in SETTINGS:
+        label = f"dattri, {steps} steps, damping {damping}, {'wide' if draws == 1 else 'narrow'} cut"
+        methods[label] = _timed(partial(by_dattri, case, fitted, steps, damping, draws))
 
     experiment = Trials(REAL, log, recs.top(K), "interaction")
     falls, again = (

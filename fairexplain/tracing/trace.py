@@ -61,11 +61,12 @@ def slopes_and_worth(
     popularity: Array,
     gains: Array,
     attention: Array,  # for each of the k ranks
+    draws: int = 1,  # the number of models that will be averaged
 ) -> Array:
     "$D$ and the worth, one above the other, for the lists' entries end to end."
     falling = dealt(own)
     scores = REAL_SAY * falling + (1 - REAL_SAY) * own
-    shake = shake_of(falling, popularity, len(attention))
+    shake = shake_of(falling, popularity, len(attention)) / draws**0.5
     has_slopes = shake > 0
     slopes, worth = np.zeros((2, *own.shape), np.float32)
     drops = attention - np.append(attention[1:], 0)
@@ -121,13 +122,22 @@ class Case:
         return Shown(lists, self.measure.setting)
 
 
+class _Stakes(NamedTuple):
+    "What the measure makes of the candidates."
+
+    candidates: Lists
+    gains: Array
+    attention: Array
+
+
 class _Traced(NamedTuple):
     pulled_back: Array  # for each entity
     worth: Array  # for each item
 
 
-def _through(model: StandIn, log: Log, candidates: Lists, gains: Array, attention: Array, to: str) -> _Traced:
+def _through(model: StandIn, log: Log, stakes: _Stakes, to: str, draws: int) -> _Traced:
     "What one model says."
+    candidates = stakes.candidates
     pattern = pattern_of(candidates)
     own = model.scores_at(Rows(pattern))
     lengths = candidates.lengths
@@ -139,8 +149,9 @@ def _through(model: StandIn, log: Log, candidates: Lists, gains: Array, attentio
         return slopes_and_worth(
             as_rectangle(some, own[entries], width, missing=-np.inf),
             as_rectangle(some, log.popularity[candidates.item[entries]], width, missing=0),
-            as_rectangle(some, gains[entries], width, missing=0),
-            attention,
+            as_rectangle(some, stakes.gains[entries], width, missing=0),
+            stakes.attention,
+            draws,
         )
 
     slopes, worth = np.hstack(in_threads(of_some, range(0, len(lengths), LISTS_AT_ONCE)))
@@ -156,9 +167,9 @@ def trace(case: Case, log: Log, recipe: Recipe, to: str) -> Array:
     candidates = deepened(case.candidates, log, recipe, depth_for(k))
     gains = case.measure.gains(shown, candidates)
     scale = np.abs(gains).max() or 1  # gains shrink with the number of users, and 32 bits would lose them
-    gains = (gains / scale).astype(np.float32)
-    attention = case.measure.attention()[:k]
-    by_model = [_through(model, log, candidates, gains, attention, to) for model in recipe.thinned(log)]
+    stakes = _Stakes(candidates, (gains / scale).astype(np.float32), case.measure.attention()[:k])
+    models = list(recipe.thinned(log))
+    by_model = [_through(model, log, stakes, to, draws=len(models)) for model in models]
     scores, worth = (scale * np.mean(parts, axis=0, dtype=float) for parts in zip(*by_model))
     if to == "item":
         return scores + worth
