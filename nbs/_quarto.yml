@@ -23,6 +23,7 @@ website:
         contents:
           - guide/01_audit.ipynb
           - guide/08_measure.ipynb
+          - guide/09_attribute.ipynb
           - guide/02_rerank.ipynb
           - guide/03_explain.ipynb
           - guide/04_rerun.ipynb
@@ -43,7 +44,8 @@ website:
       - { section: Files, contents: "io/*.ipynb" }
       - { section: Models, contents: "models/*.ipynb" }
       - { section: Measures, contents: "measures/*.ipynb" }
-      - { section: Attribution, contents: "attribution/*.ipynb" }
+      - { section: Tracing lists, contents: "tracing/*.ipynb" }
+      - { section: Explaining ratings, contents: "attribution/*.ipynb" }
       - { section: Re-rankers, contents: "rerankers/*.ipynb" }
       - { section: The two papers, contents: "papers/*.ipynb" }
       - { section: Reports, contents: "report/*.ipynb" }

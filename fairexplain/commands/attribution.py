@@ -107,8 +107,9 @@ class Attribution:
 
     def labelled(self) -> pd.DataFrame:
         "`scores`, with a column for each attribute that says which segment a line is in."
-        labels = {name: column[self._order] for name, column in self.sorting.labels(self.to).items()}
-        return self.scores.join(pd.DataFrame(labels).astype("str"), rsuffix=" (attribute)")
+        labels = pd.DataFrame({name: column[self._order] for name, column in self.sorting.labels(self.to).items()})
+        clashing = {name: f"{name} (attribute)" for name in self.scores}
+        return self.scores.join(labels.astype("str").rename(columns=clashing))
 
     @cached_property
     def segments(self) -> pd.DataFrame:
@@ -159,9 +160,10 @@ class Attribution:
         return [f"{self.measure} is {value}. {meaning}", self._worst(), *on_trust(self.opened), *verdict]
 
     def _worst_segments(self) -> pd.DataFrame:
-        "As text, the segments that do most harm beyond what as many random rows would."
+        "As text, the harmful segments that go furthest beyond what as many random rows would."
         harm = self._harm * (self.segments.score - self.segments.at_random)
-        worst = self.segments.loc[harm[harm > 0].nlargest(TABLED).index]
+        is_harmful = (harm > 0) & (self._harm * self.segments.score > 0)
+        worst = self.segments.loc[harm[is_harmful].nlargest(TABLED).index]
         falls = as_falls(worst[["score", "at_random"]], self.opened.case.measure.unit)
         columns = {
             "worst segments": [clipped(f"{row.attribute}: {row.segment}", SEGMENT_WIDTH) for row in worst.itertuples()],

@@ -73,7 +73,7 @@ class Sorting:
     def ways(self, to: str) -> dict[str, tuple[str, Segments]]:
         "By attribute: what is sorted, and how."
         data = self.opened.case.data
-        ways = {}
+        ways: dict[str, tuple[str, Segments]] = {}
         if to != "item":
             ways |= {name: ("user", way) for name, way in self.of_users.items()}
         if to != "user":
