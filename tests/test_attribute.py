@@ -70,6 +70,15 @@ def test_every_measure_is_traced_to_every_kind_of_entity(name, small):
         assert ("partly luck" in repr(found)) == (name in ("ndcg", "recall", "precision", "gap", "adjusted_gap"))
 
 
+def test_users_with_only_obscure_items_do_not_swamp_the_scores(log):
+    "A factor model gives them scores close to 0, so their lists turn on next to nothing."
+    loners = pd.DataFrame({"user": 1000 + np.arange(200), "item": 1000 + np.arange(200) // 2})
+    both = pd.concat([log, loners, pd.DataFrame({"user": [1000, 1002, 1004], "item": [1001, 1002, 3]})])
+    real = IALS(8, 10, 3)
+    checked = fx.attribute(fx.recommend(both, real, n=40), both, recommender=real).verify(trials=20)
+    assert checked.trials.predicted.std() < 2 * checked.trials.real.std()
+
+
 def test_scores_ignore_the_scale_of_scores_and_the_order_of_rows(recs, log):
     squashed = recs.assign(score=np.tanh(9 * recs.score)).drop(columns="rank").sample(frac=1, random_state=0)
     assert by_id(fx.attribute(squashed, log[::-1])).equals(by_id(fx.attribute(recs, log)))
