@@ -103,7 +103,8 @@ class Factors:
 
     @classmethod
     def starts(cls, log: Log) -> list[Self]:
-        return [cls(factors) for factors in (1, 4, 8, 16, 32, 64, 128)]
+        free = [cls(factors) for factors in (1, 4, 8, 16, 32, 64, 128)]
+        return [*free, cls(32, ridge=24, confidence=4), cls(64, ridge=48, confidence=8)]
 
     def nearby(self) -> list["Factors"]:
         return [

@@ -37,7 +37,7 @@ class Recipe(Protocol):
 
     @classmethod
     def starts(cls, log: Log) -> Sequence[Self]:
-        "A few rough guesses, which are cheap to fit."
+        "A few rough guesses."
         ...
 
     def nearby(self) -> Sequence[Self]:
