@@ -45,7 +45,9 @@ class Verification:
             return [f"{self.about} The measure or its prediction never changed, so there is nothing to compare."]
         figure = f"The LDS is {self.lds:.2f} (95% interval {self.low:.2f} to {self.high:.2f})."
         if self.ceiling == 1:
-            noise = "Training again gives the same figures, so noise sets no ceiling."
+            noise = "Training again gave the same figures: the recommender has no noise, or fixes its own seed."
+        elif np.isnan(self.ceiling):
+            noise = "The measure changed too seldom to tell how much of that is the noise of training."
         else:
             noise = f"The noise of training alone would hold perfect scores to about {self.ceiling:.2f}."
         doubt = [] if self.low > 0 else ["The scores may be no better than guesses."]

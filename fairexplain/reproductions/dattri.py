@@ -23,11 +23,10 @@ from ..commands.attribute import attribute
 from ..data.dataset import Dataset
 from ..data.errors import require_memory
 from ..data.ids import Array
-from ..measures.protocol import evaluate
 from ..models.ials import IALS
 from ..models.implicit import ALSVectors
 from ..models.top import candidates_of
-from .tracing import K, Plan, finest_groups, lean
+from .tracing import K, Plan, falls_of, finest_groups, lean
 from ..tracing.choosing import as_rectangle
 from ..tracing.trace import Case, depth_for, slopes_and_worth
 from ..tracing.verifying import Trials, ceiling, lds
@@ -113,10 +112,8 @@ def against_dattri(data: Dataset, plan: Plan, name: str) -> pd.DataFrame:
         methods[label] = _timed(partial(by_dattri, case, fitted, steps, damping, draws))
 
     experiment = Trials(REAL, log, recs.top(K), "interaction")
-    falls, again = (
-        -np.array([evaluate(case.measure, case.shown(lists)) for lists in experiment.run(range(plan.trials), seed)])
-        for seed in (1, 1 + plan.trials)
-    )
+    falls = falls_of(case, experiment.run(range(plan.trials)))
+    again = falls_of(case, experiment.run(range(plan.trials), first_seed=1 + plan.trials))
     left_out = np.array([experiment.left_out(trial) for trial in range(plan.trials)])
     rows = [(method, lds(left_out @ scores, falls).value, seconds) for method, (scores, seconds) in methods.items()]
     return pd.DataFrame(rows, columns=["method", "lds", "seconds"]).assign(ceiling=ceiling(falls, again))

@@ -4,9 +4,11 @@
 
 # %% auto #0
 __all__ = ['PUBLISHERS', 'K', 'CANDIDATES', 'MEASURES', 'PUSHED', 'RING', 'REACH', 'DAYS', 'PROMOTION_DAY', 'BUDGET', 'Plan',
-           'made_up_publishers', 'finest_groups', 'ranks_by', 'lean', 'prediction', 'planted', 'repairs']
+           'tuning', 'made_up_publishers', 'finest_groups', 'ranks_by', 'lean', 'falls_of', 'prediction', 'planted',
+           'repairs']
 
 # %% ../../nbs/reproductions/06_tracing.ipynb #81c4e5f5
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -26,11 +28,13 @@ from ..data.splits import split
 from ..io.groups import read_groups
 from ..io.interactions import read_interactions
 from ..io.planting import burst, ring
+from ..measures.lists import list_measures
 from ..measures.protocol import evaluate
 from ..models.protocol import Recommender
 from ..models.top import candidates_of
-from .subjects import subject
-from ..tracing.trace import Case
+from .subjects import best_settings, grid
+from ..tracing.repairing import worth_removing
+from ..tracing.trace import Case, trace
 from ..tracing.verifying import Trials, ceiling, lds, lists_by, reseeded
 
 # %% ../../nbs/reproductions/06_tracing.ipynb #63d68d53
@@ -41,11 +45,21 @@ CANDIDATES = 100
 
 @dataclass(frozen=True)
 class Plan:
-    "The size of an experiment."
+    "The recommenders of an experiment, and its size."
 
+    settings: Mapping[str, str]  # of each family of recommenders
     trials: int = 50
     repeats: int = 3  # of training and of thinning, to judge a repair
     seed: int = 0
+
+    def real(self, family: str) -> Recommender:
+        return grid(family)[self.settings[family]]
+
+
+def tuning(data: Dataset, seed: int, family: str) -> pd.DataFrame:
+    "A family's settings, chosen within the training part."
+    log, _ = split(data.ratings, seed=seed)
+    return pd.DataFrame({"settings": [best_settings(family, log)]})
 
 
 def made_up_publishers(log: Interactions) -> pd.DataFrame:
@@ -79,11 +93,16 @@ def lean(case: Case, to: str) -> Array:
     return beyond_usual if to == "interaction" else np.bincount(data.rows(to), beyond_usual, len(data.ids(to)))
 
 
+def falls_of(case: Case, retrained: list[Lists]) -> Array:
+    "The real falls of the measure, but for a constant, which no correlation notices."
+    return -np.array([evaluate(case.measure, case.shown(lists)) for lists in retrained])
+
+
 def prediction(data: Dataset, plan: Plan, part: str) -> pd.DataFrame:
     "For a part such as 'EASE user': a row for each measure, with the LDS of each method."
     family, to = part.split()
     log, test = split(data.ratings, seed=plan.seed)
-    settings, real = subject(family, log)
+    real = plan.real(family)
     recs = ranks_by(real, log)
     experiment = Trials(real, log, candidates_of(real, log, K), to)
     retrained = experiment.run(range(plan.trials))
@@ -92,20 +111,27 @@ def prediction(data: Dataset, plan: Plan, part: str) -> pd.DataFrame:
     left_out = np.array([experiment.left_out(trial) for trial in range(plan.trials)])
     guesses = np.random.default_rng(plan.seed).normal(size=left_out.shape[1])
 
+    # The stand-in is chosen from the lists alone, so one search serves every measure.
+    opened = attribute(recs, log, "gap", to, finest_groups(data), test=test, by="activity", min_agreement=0).opened
+    recipe, agreement = opened.choice
+    about = {"family": family, "settings": plan.settings[family], "stand-in": str(recipe), "agreement": agreement}
+
     rows = []
     for name in MEASURES:
-        found = attribute(recs, log, name, to, finest_groups(data), test=test, by="activity", min_agreement=0)
-        case = found.opened.case
-        falls, falls_again = (
-            -np.array([evaluate(case.measure, case.shown(lists)) for lists in runs]) for runs in (retrained, again)
-        )
-        ours = lds(left_out @ found.by_number, falls)
-        rows.append(
-            {"family": family, "to": to, "settings": settings, "stand-in": found.stand_in}
-            | {"agreement": found.agreement, "measure": name, "ours": ours.value, "low": ours.low, "high": ours.high}
-            | {"heuristic": np.nan if name == "gap" else lds(left_out @ lean(case, to), falls).value}
-            | {"random": lds(left_out @ guesses, falls).value, "ceiling": ceiling(falls[: len(again)], falls_again)}
-        )
+        (figure,) = list_measures(opened.case.measure.setting, [name]).values()
+        case = replace(opened.case, measure=figure)
+        falls, falls_again = falls_of(case, retrained), falls_of(case, again)
+        ours = lds(left_out @ trace(case, opened.log, recipe, to), falls)
+        row = {
+            "measure": name,
+            "ours": ours.value,
+            "low": ours.low,
+            "high": ours.high,
+            "heuristic": np.nan if name == "gap" else lds(left_out @ lean(case, to), falls).value,
+            "random": lds(left_out @ guesses, falls).value,
+            "ceiling": ceiling(falls[: len(again)], falls_again),
+        }
+        rows.append(about | row)
     return pd.DataFrame(rows)
 
 # %% ../../nbs/reproductions/06_tracing.ipynb #aa2665d4
@@ -141,7 +167,7 @@ def planted(data: Dataset, plan: Plan, family: str) -> pd.DataFrame:
     items = list(random.choice(by_popularity[PUSHED : 10 * PUSHED], PUSHED, replace=False))
     groups = made_up_publishers(data.ratings)
     groups.loc[groups.item.isin(items), "publisher"] = PUBLISHERS
-    _, real = subject(family, data.ratings)
+    real = plan.real(family)
     clean = ranks_by(real, log)
     plants = {
         "ring": ("user", ring(log, items, round(RING * len(data.ratings.users)), plan.seed)),
@@ -172,20 +198,27 @@ def _chances(name: str, log: Interactions, groups: Groups, shares: pd.DataFrame)
 
 
 def repairs(data: Dataset, plan: Plan, name: str) -> pd.DataFrame:
-    "The measure and NDCG after training on the whole, the thinned and the repaired log."
+    "The measure and NDCG after training on the whole log, and on what each method leaves of it."
     log, test = split(data.ratings, seed=plan.seed)
     groups = finest_groups(data)
-    _, real = subject("iALS", log)
+    real = plan.real("iALS")
     recs = ranks_by(real, log)
     top = candidates_of(real, log, K)
     repaired = repair(recs, log, name, BUDGET, groups, min_agreement=0)
     kept = align(read_interactions(repaired.ratings), log.users, log.items, log.name)
     chances = _chances(name, log, groups, measure(top, log, groups).shares)
 
+    case = attribute(recs, log, name, "interaction", groups, min_agreement=0).opened.case
+    blame = lean(case, "interaction") * np.random.default_rng(plan.seed).uniform(1, 1.001, len(log))  # splits ties
+    blamed = worth_removing(log, blame, np.ones(len(log), int), int(BUDGET * len(log)), room=np.inf)
+
+    def without(removed: Array) -> Interactions:
+        return log[np.delete(np.arange(len(log)), removed)]
+
     rows = []
     for seed in range(1, plan.repeats + 1):
         thinned_out = np.random.default_rng(seed).choice(len(log), int(BUDGET * len(log)), replace=False, p=chances)
-        logs = {"whole": log, "thinned": log[np.delete(np.arange(len(log)), thinned_out)], "repaired": kept}
+        logs = {"whole": log, "thinned": without(thinned_out), "heuristic": without(blamed), "repaired": kept}
         for how, training in logs.items():
             lists = lists_by(reseeded(real, seed).fit(training), log, top, K)
             figures = measure(lists, log, groups, test=test).measures

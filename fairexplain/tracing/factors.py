@@ -49,7 +49,9 @@ class FactorModel:
         return dots_at(where, self.p, self.q)
 
     def pull_back(self, d: Rows, to: str, echoes: int = ECHOES) -> Array:
-        p, q, users = self.p, self.q, self.users
+        p = self.p
+        q = self.q
+        users = self.users
         items_as_served = self.recipe.regressions(self.log.xt, p)
         items_as_trained = self.recipe.regressions(self.log.xt, p * self.trains)
 
@@ -60,14 +62,15 @@ class FactorModel:
             a = users.solve(users.reaction(p, b))
             b = items_as_trained.solve(wish + items_as_trained.reaction(q, a * self.trains))
 
+        to_whole_log = self.trains.mean()  # a row weighs more in a thinned log than it does in the real one
         if to == "user":
-            return row_dots(p, users.errors_times(p, b))
+            return to_whole_log * row_dots(p, users.errors_times(p, b))
         a = users.solve(users.reaction(p, b))
         if to == "item":
             return row_dots(q, items_as_served.errors_times(q, a_as_served + a * self.trains))
         alpha = self.recipe.confidence
         lost_error = alpha - (alpha - 1) * self.scores_at(self.log.x)
-        return lost_error * (dots_at(self.log.x, p, b) + dots_at(self.log.x, a, q))
+        return to_whole_log * lost_error * (dots_at(self.log.x, p, b) + dots_at(self.log.x, a, q))
 
 # %% ../../nbs/tracing/10_factors.ipynb #3ee36653
 SWEEPS = 3

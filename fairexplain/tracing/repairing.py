@@ -11,12 +11,11 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from ..data.ids import Array
 from ..data.interactions import Interactions
 from ..data.lists import Lists
-from ..data.running import progress
+from ..data.running import Scan, progress
 from ..measures.protocol import evaluate
 from ..models.protocol import Recommender
 from .rows import Log, Rows
@@ -29,24 +28,37 @@ MOST_OF_ONE = 0.08  # of a user's or an item's interactions, in one round
 MOST_OF_ROOM = 0.25
 
 
+@Scan
+def _affordable(user: Array, item: Array, rows: Array, users_may: Array, items_may: Array, allowance: int) -> Array:
+    "Going down some interactions, which of them can still be taken. It uses up `users_may` and `items_may`."
+    is_taken = np.zeros(len(user), np.bool_)
+    for place in range(len(user)):
+        if users_may[user[place]] > 0 and items_may[item[place]] > 0 and rows[place] <= allowance:
+            is_taken[place] = True
+            users_may[user[place]] -= 1
+            items_may[item[place]] -= 1
+            allowance -= rows[place]
+    return is_taken
+
+
+def _may_lose(counts: Array) -> Array:
+    return np.minimum(np.ceil(MOST_OF_ONE * counts), counts - 1)
+
+
 def worth_removing(
     data: Interactions,
-    help_: Array,  # how much the measure should improve without each interaction
+    benefit: Array,  # how much the measure should improve without each interaction
     rows: Array,  # how many rows of the file each stands for
     allowance: int,
     room: float,
 ) -> Array:
     "The interactions to remove in this round, as positions in `data`."
-    helpful = np.flatnonzero((help_ > 0) & (rows <= allowance))
-    order = helpful[np.argsort(-help_[helpful] / rows[helpful], kind="stable")]
-    for by in ("item", "user"):
-        counts = data.counts(by)
-        most = np.minimum(np.ceil(MOST_OF_ONE * counts), counts - 1)
-        owner = data.rows(by)[order]
-        earlier = pd.Series(owner).groupby(owner).cumcount().to_numpy()
-        order = order[earlier < most[owner]]
-    help_before = help_[order].cumsum() - help_[order]
-    return order[(rows[order].cumsum() <= allowance) & (help_before < MOST_OF_ROOM * room)]
+    helpful = np.flatnonzero(benefit > 0)
+    order = helpful[np.argsort(-benefit[helpful] / rows[helpful], kind="stable")]
+    users_may, items_may = _may_lose(data.counts("user")), _may_lose(data.counts("item"))
+    taken = order[_affordable(data.user[order], data.item[order], rows[order], users_may, items_may, allowance)]
+    benefit_before = benefit[taken].cumsum() - benefit[taken]
+    return taken[benefit_before < MOST_OF_ROOM * room]
 
 # %% ../../nbs/tracing/14_repairing.ipynb #c624ec14
 @dataclass(frozen=True)

@@ -92,8 +92,8 @@ class LDS(NamedTuple):
 
 
 def lds(predicted: Array, real: Array) -> LDS:
-    "From each trial's predicted and real fall. It is NaN if either never varies."
-    if not np.ptp(predicted) or not np.ptp(real):
+    "From each trial's predicted and real fall. It is NaN if either never varies, or there are hardly any trials."
+    if len(real) <= 3 or not np.ptp(predicted) or not np.ptp(real):
         return LDS(np.nan, np.nan, np.nan)
     rho = float(spearmanr(predicted, real).statistic)
     centre = np.arctanh(np.clip(rho, -0.9999, 0.9999))
