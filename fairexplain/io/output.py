@@ -68,15 +68,19 @@ def table_format(path: str | PathLike[str]) -> str:
     return FORMATS[suffix]
 
 
-def _write_delimited(frame: "pd.DataFrame", file: Path, separator: str, headed: bool) -> None:
-    "Save a table with its text, and its header, guarded."
+def _guarded(frame: "pd.DataFrame") -> "pd.DataFrame":
+    "A table with its text, and its header, guarded."
     text_columns = [column for column in frame if frame[column].dtype.kind == "O"]
     guarded = {column: guard(frame[column].astype("str")) for column in text_columns}
-    header = list(guard(frame.columns.astype("str"))) if headed else False
-    frame.assign(**guarded).to_csv(file, sep=separator, header=header, index=False)
+    return frame.assign(**guarded).set_axis(guard(frame.columns.astype("str")), axis="columns")
 
 
-def write_table(frame: "pd.DataFrame", path: str | PathLike[str], headed: bool = True) -> None:
+def write_table(
+    frame: "pd.DataFrame",
+    path: str | PathLike[str],
+    headed: bool = True,
+    typed_with: str | None = None,  # for rows of a user's text file, its separator: they are written as they came
+) -> None:
     "Save a table as CSV, TSV, Parquet or a TREC run, whole or not at all."
     kind = table_format(path)
     with all_or_nothing() as stage:
@@ -86,4 +90,6 @@ def write_table(frame: "pd.DataFrame", path: str | PathLike[str], headed: bool =
         elif kind == "trec":
             _trec(frame).to_csv(file, sep=" ", header=False, index=False, lineterminator="\n")
         else:
-            _write_delimited(frame, file, "," if kind == "csv" else "\t", headed)
+            comma = ";" if typed_with == ";" else ","
+            cells = frame if typed_with else _guarded(frame)
+            cells.to_csv(file, sep=comma if kind == "csv" else "\t", header=headed, index=False)

@@ -94,6 +94,7 @@ class Table:
     place: Callable[[int], str] = lambda row: f"row {row + 1}"  # where a row is in the source
     named: Mapping[str, str] = field(default_factory=dict)  # the user's choice of column for each role
     notes: list[str] = field(default_factory=list)
+    separator: str | None = None  # if the source was a text file
 
     def refuse(self, row: int, column: str, fault: str) -> NoReturn:
         "Raise the error for one cell."
@@ -205,6 +206,7 @@ def _from_grid(grid: Text | pd.DataFrame, name: str, vocabulary: Vocabulary) -> 
     width = filled(head[start]) if headed else max(map(filled, head[start:]))
     if isinstance(grid, Text):
         table = Table(grid.body(first, width), name, headed, lambda row: f"line {grid.line(first, row)}")
+        table.separator = grid.separator
     else:
         table = Table(grid.iloc[first:, :width], name, headed, lambda row: f"row {grid.index[first + row] + 1}")
     table.frame.columns = list(unguard(pd.Index(head[start][:width]))) if headed else range(1, width + 1)
