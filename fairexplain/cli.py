@@ -277,7 +277,7 @@ def repair(
     ratings: _Ratings,
     out: Annotated[str, Option(help="The rows that stay, as .csv, .tsv or .parquet.", metavar="FILE")],
     measure: _Measure = "popularity",
-    budget: Annotated[float, Option(help="The largest share of the rows to remove.")] = 0.02,
+    budget: Annotated[str, Option(help="The most rows to remove, like 0.02 or 2%.", metavar="SHARE")] = "0.02",
     groups: _Groups = None,
     levels: _Levels = None,
     k: _K = 10,

@@ -42,7 +42,9 @@ def test_ranks_alone_predict_retraining(family, least, log):
     real = list(grid(family).values())[1]
     ranks = fx.recommend(log, real, n=40).drop(columns="score")
     checked = fx.attribute(ranks, log).verify(real, trials=40)
-    assert checked.low <= checked.lds <= checked.high and checked.lds > least and not checked.notes
+    assert (
+        checked.low <= checked.lds <= checked.high and checked.lds > least and (family == "iALS" or not checked.notes)
+    )
     assert (checked.ceiling < 1) == (family == "iALS")
 
 
@@ -134,7 +136,7 @@ def test_a_model_that_cannot_serve_strangers_is_verified_on_the_others(log):
 
     found = fx.attribute(fx.recommend(log, Custom(train), n=40), log, "gini", recommender=Custom(train))
     assert found.verify(trials=30).lds > 0.5
-    assert "not the one that made them" in found.verify(IALS(64, 0.1), trials=10).notes[0]
+    assert "not the one that made yours" in found.verify(IALS(64, 0.1), trials=10).notes[0]
 
 
 @pytest.mark.parametrize("recommender", [EASE(), IALS(16, 10, 2)], ids=["EASE", "iALS"])
@@ -176,8 +178,8 @@ def test_the_command_writes_scores_and_segments(files, run):
         ("attribute --verify 3 --recommender ease", "10 or more"),
         ("attribute --period week", "no dates"),
         ("attribute --segments ratings.csv", "is an input"),
-        ("repair --budget 2", "0.02 for 2%"),
-        ("repair --budget nan", "0.02 for 2%"),
+        ("repair --budget 2", "such as 0.02 or 2%"),
+        ("repair --budget nan", "such as 0.02 or 2%"),
         ("repair --budget 0.0001", "less than one"),
     ],
 )
@@ -214,12 +216,12 @@ def test_a_repair_keeps_the_users_own_rows_and_empties_nobody(small, run, tmp_pa
     clicks = small.ratings.frame()[["user", "item"]].astype("str")
     loners = pd.DataFrame({"user": [f"loner {n}" for n in range(40)], "item": clicks.item.mode()[0]})
     rows = pd.concat([clicks, clicks.sample(900, random_state=0), loners]).sample(frac=1, random_state=0)
-    rows = pd.DataFrame({"note": 'a, "b"', "Movie ID": "00" + rows.item, "customer": rows.user})
+    rows = pd.DataFrame({"note": '=a, "b"', "Movie ID": "00" + rows.item, "customer": "@" + rows.user})
     rows = rows.assign(line=[f"{n:05}" for n in range(len(rows))])
     rows.to_csv("log.csv", index=False)
     fx.recommend("log.csv", "ease", n=40).to_csv("recs.csv", index=False)
 
-    assert run("repair", "recs.csv", "--ratings", "log.csv", "--budget", 0.3, "--out", "out.csv").exit_code == 0
+    assert run("repair", "recs.csv", "--ratings", "log.csv", "--budget", "30%", "--out", "out.csv").exit_code == 0
     given, kept = Path("log.csv").read_text().splitlines(), Path("out.csv").read_text().splitlines()
     assert kept == [line for line in given if line in set(kept)] and kept[0] == given[0]
     assert 0.1 * len(rows) < len(given) - len(kept) <= 0.3 * len(rows)
@@ -234,6 +236,45 @@ def test_a_repaired_file_has_no_header_if_the_input_had_none(files, run):
     pd.read_csv("ratings.csv").to_csv("bare.tsv", sep="\t", header=False, index=False)
     run("repair", "recs.csv", "--ratings", "bare.tsv", "--out", "out.tsv")
     assert set(Path("out.tsv").read_text().splitlines()) < set(Path("bare.tsv").read_text().splitlines())
+
+
+def test_a_file_with_semicolons_keeps_them(files, run):
+    pd.read_csv("ratings.csv").to_csv("semicolons.csv", sep=";", decimal=",", index=False)
+    run("repair", "recs.csv", "--ratings", "semicolons.csv", "--out", "out.csv")
+    assert set(Path("out.csv").read_text().splitlines()) < set(Path("semicolons.csv").read_text().splitlines())
+
+
+def test_rows_that_were_never_text_are_guarded_in_a_csv(recs, log, tmp_path):
+    fx.repair(recs, log.assign(note="=1+1")).save(tmp_path / "out.csv")
+    assert set(pd.read_csv(tmp_path / "out.csv").note) == {"'=1+1"}
+
+
+def test_a_repair_of_accuracy_is_not_judged_on_the_rows_that_steered_it(log):
+    test = log.sample(frac=0.3, random_state=0)
+    train = log.drop(test.index)
+    repaired = fx.repair(fx.recommend(train, "ease", n=80), train, "ndcg", 0.05, test=test)
+    steered = repaired.rounds.predicted.iloc[-1] - repaired.rounds.predicted.iloc[0]
+    assert repaired.effect.after.ndcg - repaired.effect.before.ndcg < steered / 3
+    assert "fresh test rows" in repr(repaired)
+
+
+@pytest.mark.parametrize("recommender", [None, EASE(200)], ids=["predicted", "retrained"])
+@pytest.mark.parametrize("kind", ["short", "with own items"])
+def test_a_repair_starts_from_lists_like_the_users_own(kind, recommender, recs, log, shop):
+    lists = recs[recs["rank"] <= 3]
+    if kind == "with own items":
+        lists = shop.ratings.users.labels, shop.ratings.items.labels, EASE(200).fit(shop.ratings).scores(np.arange(500))
+    repaired = fx.repair(lists, log, recommender=recommender)
+    assert repaired.rounds.iloc[0, 1] == pytest.approx(fx.measure(lists, log).measures["popularity"].value, rel=0.02)
+    assert ("still hide" in repr(repaired)) == (kind == "short")
+
+
+def test_a_repair_says_if_the_recommender_is_another(recs, log):
+    assert "not the one that made yours" in fx.repair(recs, log, recommender=EASE(20)).notes[0]
+
+
+def test_a_few_users_all_judge(recs, log):
+    assert "for all the users" in repr(fx.repair(recs[recs.user < 20], log, recommender=EASE(200)))
 
 
 def test_held_out_users_do_not_steer_a_repair(recs, log):

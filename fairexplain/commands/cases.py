@@ -94,6 +94,7 @@ def open_case(question: Question, recs: Recs, measure: str, model: Model | None,
     read = question.read({"": recs}, 2 * depth_for(question.k))
     candidates, data = on_one_numbering(read.lists[0], read.data.ratings)
     read = read._replace(lists=[candidates])
+    question = replace(question, k=min(question.k, int(candidates.lengths.max())))  # lists of three stay so
     (top,), notes = (question if is_gap else replace(question, segmenting=Segmenting())).settle(read)
     name, figure, on_choice = _figure(str(measure).strip(), kind, top.setting)
 

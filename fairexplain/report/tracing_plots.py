@@ -11,11 +11,11 @@ import pandas as pd
 import seaborn as sns
 
 from .page import clipped
-from .style import BLUE, GREY, INK, ORANGE, Plot, as_percent, label_rows, panels
+from .style import BLUE, GREY, INK, ORANGE, Plot, as_percent, label_rows, panels, share_legend
 
 # %% ../../nbs/report/09_tracing_plots.ipynb #3edfc59f
 MOST_BARS = 12
-LABEL_WIDTH = 44  # characters
+LABEL_WIDTH = 56  # characters
 
 
 def plot_segments(segments: pd.DataFrame, what: str, higher_is_better: bool = False) -> Plot:
@@ -25,12 +25,12 @@ def plot_segments(segments: pd.DataFrame, what: str, higher_is_better: bool = Fa
     drawn = drawn.sort_values("beyond", ascending=higher_is_better)
     row = np.arange(len(drawn))
     is_harmful = (drawn.beyond > 0) != higher_is_better
-    with panels(height=1.2 + 0.25 * len(drawn), width=7.5) as (figure, (ax,)):
+    with panels(height=1.2 + 0.25 * len(drawn), width=9) as (figure, (ax,)):
         ax.barh(row, drawn.score, color=np.where(is_harmful, ORANGE, BLUE))
         ax.scatter(drawn.at_random, row, marker="|", s=90, color=INK, zorder=3, label="as many rows at random")
         label_rows(ax, [clipped(f"{each.attribute}: {each.segment}", LABEL_WIDTH) for each in drawn.itertuples()])
-        ax.set(title="Segments that matter most (orange: for the worse)", xlabel=what)
-        ax.legend(loc="best")
+        ax.set(title="Segments that matter most (orange: worse than random rows)", xlabel=what)
+        share_legend(figure, ax)
     return figure
 
 # %% ../../nbs/report/09_tracing_plots.ipynb #a5bb933a
@@ -38,13 +38,14 @@ MOST_TICKS = 6
 
 
 def plot_periods(periods: pd.DataFrame, what: str, higher_is_better: bool = False) -> Plot:
-    "From a table of segment and score, in order of time."
+    "From a table of segment, score and at_random, in order of time."
+    is_harmful = (periods.score > periods.at_random) != higher_is_better
     place = np.arange(len(periods))
     ticks = place[:: len(place) // MOST_TICKS + 1]
     with panels(height=2.8, width=7.5) as (figure, (ax,)):
-        ax.bar(place, periods.score, color=np.where((periods.score > 0) != higher_is_better, ORANGE, BLUE), linewidth=0)
+        ax.bar(place, periods.score, color=np.where(is_harmful, ORANGE, BLUE), linewidth=0)
         ax.set_xticks(ticks, [name.removeprefix("week of ") for name in periods.segment.iloc[ticks]])
-        ax.set(title="Period by period (orange: for the worse)", ylabel=what)
+        ax.set(title="Period by period (orange: worse than random rows)", ylabel=what)
     return figure
 
 

@@ -102,7 +102,7 @@ class Factors:
     start: Array | None = field(default=None, compare=False, repr=False)  # the real items' vectors, if known
 
     def __str__(self) -> str:
-        return f"iALS with {self.factors} factors, a ridge of {self.ridge:g} and a confidence of {self.confidence:g}"
+        return f"iALS with {self.factors} factors, a ridge of {self.ridge:g} and an alpha of {self.confidence:g}"
 
     @classmethod
     def starts(cls, log: Log) -> list[Self]:
