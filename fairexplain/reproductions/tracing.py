@@ -168,7 +168,8 @@ def planted(data: Dataset, plan: Plan, family: str) -> pd.DataFrame:
     groups = made_up_publishers(data.ratings)
     groups.loc[groups.item.isin(items), "publisher"] = PUBLISHERS
     real = plan.real(family)
-    clean = ranks_by(real, log)
+    shares = measure(ranks_by(real, log), log, groups).shares
+    targets = pd.DataFrame({"group": shares.group, "share": shares.visibility})
     plants = {
         "ring": ("user", ring(log, items, round(RING * len(data.ratings.users)), plan.seed)),
         "burst": ("interaction", burst(log, items, REACH, plan.seed)),
@@ -177,10 +178,9 @@ def planted(data: Dataset, plan: Plan, family: str) -> pd.DataFrame:
     rows = []
     for cause, (to, plant) in plants.items():
         both = pd.concat([log, plant.assign(time=PROMOTION_DAY)], ignore_index=True)
-        before = measure(clean, log, groups).disparity["publisher"]
-        found = attribute(ranks_by(real, both), both, "disparity", to, groups, min_agreement=0)
-        rows.append((family, cause, before, found.value, *_finding(found, plant)))
-    return pd.DataFrame(rows, columns=["family", "cause", "before", "after", "found", "among the highest"])
+        found = attribute(ranks_by(real, both), both, "disparity", to, groups, targets=targets, min_agreement=0)
+        rows.append((family, cause, found.value, *_finding(found, plant)))
+    return pd.DataFrame(rows, columns=["family", "cause", "disparity", "found", "among the highest"])
 
 # %% ../../nbs/reproductions/06_tracing.ipynb #fca751ed
 BUDGET = 0.02
