@@ -39,13 +39,14 @@ MOST_TICKS = 6
 
 def plot_periods(periods: pd.DataFrame, what: str, higher_is_better: bool = False) -> Plot:
     "From a table of segment, score and at_random, in order of time."
-    is_harmful = (periods.score > periods.at_random) != higher_is_better
+    beyond = periods.score - periods.at_random
+    is_harmful = (beyond > 0) != higher_is_better
     place = np.arange(len(periods))
     ticks = place[:: len(place) // MOST_TICKS + 1]
-    with panels(height=2.8, width=7.5) as (figure, (ax,)):
-        ax.bar(place, periods.score, color=np.where(is_harmful, ORANGE, BLUE), linewidth=0)
+    with panels(height=3.2, width=7.5) as (figure, (ax,)):
+        ax.bar(place, beyond, color=np.where(is_harmful, ORANGE, BLUE), linewidth=0)
         ax.set_xticks(ticks, [name.removeprefix("week of ") for name in periods.segment.iloc[ticks]])
-        ax.set(title="Period by period (orange: worse than random rows)", ylabel=what)
+        ax.set(title="Each period, less as many random rows (orange: worse)", ylabel=what)
     return figure
 
 

@@ -109,10 +109,10 @@ def search(jury: Jury) -> Recipe:
     "The stand-in that overlaps best."
     starts = []
     for family in FAMILIES:
-        start = max(family.starts(jury.log), key=jury.overlap)
+        start, *runners_up = sorted(family.starts(jury.log), key=jury.overlap, reverse=True)
         if jury.overlap(start) > PROMISING and jury.overlap(climb(start, jury)) > RECOGNISED:
             return climb(start, jury)  # which costs nothing the second time, since the jury remembers
-        starts.append(start)
+        starts += [start, *runners_up[:1]]
 
     leader, *others = sorted(starts, key=jury.overlap, reverse=True)
     best = climb(leader, jury)
