@@ -2802,6 +2802,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
             'fairexplain.tracing.ridge': { 'fairexplain.tracing.ridge.Ridge': ('tracing/ridge.html#ridge', 'fairexplain/tracing/ridge.py'),
                                            'fairexplain.tracing.ridge.Ridge.__str__': ( 'tracing/ridge.html#ridge.__str__',
                                                                                         'fairexplain/tracing/ridge.py'),
+                                           'fairexplain.tracing.ridge.Ridge.finer': ( 'tracing/ridge.html#ridge.finer',
+                                                                                      'fairexplain/tracing/ridge.py'),
                                            'fairexplain.tracing.ridge.Ridge.fit': ( 'tracing/ridge.html#ridge.fit',
                                                                                     'fairexplain/tracing/ridge.py'),
                                            'fairexplain.tracing.ridge.Ridge.nearby': ( 'tracing/ridge.html#ridge.nearby',

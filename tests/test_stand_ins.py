@@ -14,9 +14,12 @@ from fairexplain.data.splits import split
 from fairexplain.measures.lists import list_measures
 from fairexplain.measures.protocol import evaluate
 from fairexplain.measures.setting import Shown
+from fairexplain.models.ease import EASE
 from fairexplain.models.rankers import item_knn
-from fairexplain.tracing import directions, factors
-from fairexplain.tracing.choosing import FAMILIES
+from fairexplain.models.top import candidates_of
+from fairexplain.tracing import factors
+from fairexplain.tracing.choosing import FAMILIES, Jury, choose
+from fairexplain.tracing.directions import RANK, main_directions
 from fairexplain.tracing.factors import Factors
 from fairexplain.tracing.neighbours import Neighbours
 from fairexplain.tracing.ridge import Ridge
@@ -112,10 +115,9 @@ def test_the_pull_back_is_what_retraining_does(name, to, data, d):
     assert np.linalg.norm(predicted[entities] - real) < tolerance * np.linalg.norm(real)
 
 
-def test_few_directions_are_differentiated_as_a_whole_inverse_would_be(data, d, monkeypatch):
-    monkeypatch.setattr(directions, "RANK", 8)
+def test_few_directions_are_differentiated_as_a_whole_inverse_would_be(data, d):
     log = Log(data)
-    x, ell = data.pattern().toarray(), log.once(directions.main_directions)
+    x, ell = data.pattern().toarray(), main_directions(log, 8)
     gram = ell @ ell.T
     np.fill_diagonal(gram, x.sum(axis=0))
     p = np.linalg.inv(gram + 50 * np.eye(ITEMS))
@@ -123,12 +125,19 @@ def test_few_directions_are_differentiated_as_a_whole_inverse_would_be(data, d, 
     a = e / p.diagonal() - np.diag((p @ e).diagonal() / p.diagonal() ** 2)
     m = p @ (a + a.T) @ p / 2
 
-    model = Ridge(50).fit(log)
+    model = Ridge(50, rank=8).fit(log)
     by_user = ((x @ m) * x).sum(axis=1) / (1 - ((x @ p) * x).sum(axis=1))
     by_interaction = (2 * x @ m - m.diagonal())[data.user, data.item]
     assert ell.shape[1] == 8
     assert model.pull_back(Rows(d), "user") == pytest.approx(by_user, abs=1e-3)
     assert model.pull_back(Rows(d), "interaction") == pytest.approx(by_interaction, abs=1e-3)
+
+
+def test_a_dense_log_gets_more_directions():
+    dense = fx.synthetic(users=2000, items=700, ratings=250_000).ratings
+    lists = candidates_of(EASE(100), dense, 10)
+    recipe, agreement = choose(Log(dense), lists)
+    assert recipe.rank > RANK and agreement > Jury(Log(dense), lists).agreement(Ridge(100)) + 0.1
 
 
 def test_each_thinned_factor_model_lacks_another_quarter(data):

@@ -116,6 +116,8 @@ def search(jury: Jury) -> Recipe:
 
     leader, *others = sorted(starts, key=jury.overlap, reverse=True)
     best = climb(leader, jury)
+    if isinstance(best, Ridge):
+        best = max(best, climb(best.finer(jury.log), jury), key=jury.overlap)
     for start in others:
         if 1 - jury.overlap(start) < FAR_BEHIND * (1 - jury.overlap(best)):
             best = max(best, climb(start, jury), key=jury.overlap)
@@ -126,7 +128,7 @@ def twins(recommender: Recommender | None, log: Log) -> list[Recipe]:
     "The stand-ins that a recommender's settings suggest, with the most informative first."
     match recommender:
         case EASE(ridge=ridge):
-            return [Ridge(ridge)]
+            return [Ridge(ridge).finer(log)]
         case ItemKNN(neighbours=neighbours):
             return [Neighbours(neighbours)]
         case IALS(factors=factors, ridge=ridge, confidence=confidence):

@@ -13,7 +13,7 @@ from ..data.ids import Array
 from .rows import Log
 
 # %% ../../nbs/tracing/06_directions.ipynb #0505131b
-RANK = 384  # r: a larger one matches EASE's lists better, but hardly improves the scores
+RANK = 384  # the usual r, which is enough for a sparse log
 
 
 def _inverse_root(square: Array, faintest: float) -> Array:
@@ -23,10 +23,10 @@ def _inverse_root(square: Array, faintest: float) -> Array:
     return (vectors[:, is_real] / np.sqrt(strength[is_real])).astype(np.float32)
 
 
-def main_directions(log: Log) -> Array:
+def main_directions(log: Log, rank: int = RANK) -> Array:
     "$L$. Its columns are orthogonal, with the longest first."
     users, items = log.x.matrix.shape
-    rank = min(RANK, users, items)
+    rank = min(rank, users, items)
     require_memory(16 * rank * (users + 2 * items), "Tracing")
     start = np.random.default_rng(0).random((items, rank), np.float32) - 0.5
     turned = log.xt @ (log.x @ start)

@@ -14,7 +14,7 @@ from typing import Self
 import numpy as np
 
 from ..data.ids import Array
-from .directions import main_directions
+from .directions import RANK, main_directions
 from .products import dots_at
 from .regressions import Regressions
 from .rows import Log, Rows, row_dots
@@ -125,7 +125,7 @@ class Factors:
     def _first_guess(self, log: Log) -> Array:
         if self.start is not None:
             return self.start
-        ell = log.once(main_directions)[:, : self.factors]
+        ell = log.once(main_directions, RANK)[:, : self.factors]
         sigma = np.linalg.norm(ell, axis=0)
         left = np.maximum(sigma - self.ridge / self.confidence, 0.01 * sigma)  # a factor of 0 could never grow
         return ell * (np.sqrt(left) / sigma)

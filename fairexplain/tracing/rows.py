@@ -78,13 +78,14 @@ class Log:
         self.x = Rows(data.pattern())
         self.xt = Rows(self.x.matrix.T.tocsr())
         self.popularity = data.counts("item").astype(np.float32)
-        self._known: dict[Callable[..., Any], Any] = {}
+        self._known: dict[tuple[Any, ...], Any] = {}
 
-    def once(self, function: Callable[["Log"], T]) -> T:
-        "`function(self)`, which is worked out only the first time."
-        if function not in self._known:
-            self._known[function] = function(self)
-        return self._known[function]
+    def once(self, function: Callable[..., T], *more: Any) -> T:
+        "`function(self, *more)`, which is worked out only the first time."
+        key = function, *more
+        if key not in self._known:
+            self._known[key] = function(self, *more)
+        return self._known[key]
 
 
 def filled(pattern: sparse.csr_array, values: Array) -> sparse.csr_array:
