@@ -69,7 +69,9 @@ class Timings:
         "One benchmark's rows."
         path = self.finished / f"{name}.json"
         if not path.exists():
-            done = subprocess.run([sys.executable, self.script, name], check=True, stdout=subprocess.PIPE, text=True)
+            done = subprocess.run([sys.executable, self.script, name], capture_output=True, text=True)
+            if done.returncode:  # otherwise its warnings, which name this machine's folders, stay out of the report
+                raise RuntimeError(done.stderr)
             write_text(done.stdout, path)
         return pd.read_json(path, precise_float=True)
 
