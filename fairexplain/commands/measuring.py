@@ -199,8 +199,10 @@ class Question:
         "Put lists that have been read in their setting."
         weights = None if self.weights is None else read_weights(self.weights, self.k, self.reading)
         tops = [lists.top(self.k) for lists in read.lists]
-        first, data, groups, notes = tops[0], read.data, read.groups, list(read.notes)
-        history = data.ratings
+        first = tops[0]
+        history = read.data.ratings
+        groups = read.groups
+        notes = list(read.notes)
 
         providers = None
         if groups is None:
@@ -217,7 +219,7 @@ class Question:
             counted = tested_users(first, test)
             notes += notes_on_test(counted, test)
 
-        user_groups = self.segmenting.read(data, first, counted, self.reading)
+        user_groups = self.segmenting.read(read.data, first, counted, self.reading)
         notes += [note for each in user_groups.values() for note in each.notes]
         setting = Setting(self.k, history, catalogue_size(history, tops), providers, test, user_groups, weights)
         return Prepared([Shown(top, setting) for top in tops], tuple(dict.fromkeys(notes)))
