@@ -15,6 +15,7 @@ from fairexplain.models.adapter import Custom
 from fairexplain.models.ease import EASE
 from fairexplain.models.ials import IALS
 from fairexplain.reproductions.subjects import PlainEASE, grid
+from fairexplain.tracing.choosing import Jury
 from fairexplain.tracing.stand_ins import ENTITIES
 
 
@@ -108,6 +109,15 @@ def test_lists_that_owe_nothing_to_the_log_get_no_ranking(files, run):
         assert result.exit_code == 2 and "no scores could be trusted" in result.stderr and not Path("out.csv").exists()
     result = run("attribute", "recs.csv", *files, "--out", "out.csv", "--min-agreement", 0)
     assert result.exit_code == 0 and "rough match" in result.stdout
+
+
+@pytest.mark.parametrize("command", ["attribute", "repair"])
+def test_an_agreement_like_bprs_gets_no_ranking(command, files, run, monkeypatch):
+    "On real data, BPR's lists agreed at up to 0.38 while their scores predicted nothing."
+    monkeypatch.setattr(Jury, "agreement", lambda jury, recipe: 0.38)
+    assert run(command, "recs.csv", *files, "--out", "out.csv").exit_code == 2
+    with pytest.raises(fx.InputError, match="no scores could be trusted"):
+        getattr(fx, command)("recs.csv", "ratings.csv")
 
 
 def test_a_fitted_implicit_model_is_used_and_left_as_it_was(log, shop):

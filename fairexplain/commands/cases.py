@@ -63,7 +63,7 @@ def _figure(asked: str, kind: str, setting: Setting) -> tuple[str, ListMeasure, 
     return name, figures[name], [f"This is about {shown(name)}. --measure can also name {others}."] if others else []
 
 # %% ../../nbs/commands/21_cases.ipynb #9e52de3d
-LEAST_AGREEMENT = 0.3
+LEAST_AGREEMENT = 0.4
 
 
 class PoorAgreement(InputError):
