@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from fairexplain.data.errors import InputError as InputError
     from fairexplain.io.named import load as load
     from fairexplain.io.synthetic import synthetic as synthetic
-    from fairexplain.rerankers.policy import Policy as Policy
+    from fairexplain.serving.policy import Policy as Policy
 
 __version__ = "0.1.0"
 _HOMES = {
@@ -35,7 +35,7 @@ _HOMES = {
     "InputError": "data.errors",
     "load": "io.named",
     "synthetic": "io.synthetic",
-    "Policy": "rerankers.policy",
+    "Policy": "serving.policy",
 }
 __all__ = [
     "InputError",

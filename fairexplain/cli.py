@@ -42,7 +42,8 @@ _K = Annotated[int, Option("-k", help="The length of a list.")]
 _OwnRecs = Annotated[str | None, Option(help="Your recommender's candidates.", metavar="FILE")]
 _Test = Annotated[str | None, Option(help="Held-out ratings.", metavar="FILE")]
 _Method = Annotated[str, Option(help=f"The re-ranker: {', '.join(RERANKERS)}.")]
-_Targets = Annotated[str, Option(help="Fair shares: ratings, catalogue, equal, or a file of level,group,share.")]
+_SHARES = "Fair shares: ratings, catalogue, equal, or a file of level,group,share."
+_Targets = Annotated[str, Option(help=_SHARES)]
 _Counting = Annotated[str, Option(help="An item in several groups counts in part (split) or whole (full).")]
 _Attention = Annotated[str, Option(help="visibility (every slot alike) or exposure (early ranks more).")]
 _Tolerance = Annotated[float, Option(help="The disparity that each level may keep, such as 0.02.")]
@@ -97,7 +98,8 @@ def _columns(text: str | None) -> dict[str, str] | None:
 def _inputs(context: typer.Context) -> list[object]:
     "Every option that may name a file to read."
     recs = context.params.get("recs")
-    others = [context.params.get(name) for name in ("ratings", "groups", "test", "targets", "users", "weights")]
+    names = ["ratings", "groups", "test", "targets", "users", "weights", "bounds", "exclude", "pins"]
+    others = [context.params.get(name) for name in names]
     return [*recs, *others] if isinstance(recs, list | tuple) else [recs, *others]
 
 
@@ -116,6 +118,13 @@ def _call(context: typer.Context) -> Any:
     result = function(**options)
     _print((f"Note: {note}" for note in getattr(result, "notes", ())), err=True)
     return result
+
+
+def _fail_if_broken(result: Any) -> None:
+    "A rule or a bound that is not met is exit code 1."
+    _print(result.broken, err=True)
+    if not result.passed:
+        raise typer.Exit(1)
 
 # %% ../nbs/cli.ipynb #5c66a4ca
 @app.command(
@@ -199,29 +208,46 @@ def rerank(
     groups: _Groups = None,
     levels: _Levels = None,
     k: _K = 10,
+    bounds: Annotated[str | None, Option(help="Floors and ceilings: level,group,min,max.", metavar="FILE")] = None,
+    exclude: Annotated[str | None, Option(help="What must not be shown: item, or user,item.", metavar="FILE")] = None,
+    exclude_seen: Annotated[bool, Option("--exclude-seen", help="Show nobody what they have in --ratings.")] = False,
+    pins: Annotated[
+        str | None, Option(help="Items held at ranks: item,rank or user,item,rank.", metavar="FILE")
+    ] = None,
     method: _Method = "optimal",
-    targets: _Targets = "ratings",
+    targets: Annotated[str | None, Option(help=f"{_SHARES} Without --bounds, ratings is the default.")] = None,
     counting: _Counting = "split",
     attention: _Attention = "visibility",
     tolerance: _Tolerance = 0,
     cap: _Cap = None,
     policy: Annotated[str | None, Option(help="Also save the prices, as JSON.", metavar="FILE")] = None,
+    costs: Annotated[
+        str | None, Option(help="Also save each bound's share and cost, as a table.", metavar="FILE")
+    ] = None,
     item_column: _ItemColumn = None,
     columns: _Columns = None,
     encoding: _Encoding = None,
     scheduler: _Scheduler = None,
 ) -> None:
-    "Re-rank candidates so that every provider group gets its share."
+    "Re-rank candidates so that every provider group gets its share, or stays within its bounds."
     with _reporting():
         if policy and method != "optimal":
             raise InputError("Only the optimal method has prices to save. Drop --policy, or use --method optimal.")
-        _check_outputs(context, out, policy)
+        if costs and not bounds:
+            raise InputError("Only bounds have costs to save. Pass --bounds FILE, or drop --costs.")
+        _check_outputs(context, out, policy, costs)
+        table_format(costs or out)
         result = _call(context)
         with all_or_nothing() as stage:
             write_table(result.lists, stage.file(out))
             if policy:
                 result.policy.save(stage.file(policy))
+            if costs:
+                write_table(result.bounds, stage.file(costs))
         _print([*result.findings(), f"Wrote {out}"])
+        if policy and result.policy.house and (result.policy.house.excluded or result.policy.house.own_pins):
+            _print([f"Note: {policy} holds users' ids with their items. Guard it as you do the ratings."], err=True)
+    _fail_if_broken(result)
 
 # %% ../nbs/cli.ipynb #5e778e45
 @app.command(
@@ -305,9 +331,7 @@ def repair(
 # %% ../nbs/cli.ipynb #4557e71b
 def _gate(result: Any, as_json: bool) -> None:
     _print([json.dumps(result.summary())] if as_json else result.lines())
-    _print(result.broken, err=True)
-    if not result.passed:
-        raise typer.Exit(1)
+    _fail_if_broken(result)
 
 
 @app.command(

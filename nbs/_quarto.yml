@@ -46,7 +46,9 @@ website:
       - { section: Measures, contents: "measures/*.ipynb" }
       - { section: Tracing lists, contents: "tracing/*.ipynb" }
       - { section: Explaining ratings, contents: "attribution/*.ipynb" }
+      - { section: Rules, contents: "rules/*.ipynb" }
       - { section: Re-rankers, contents: "rerankers/*.ipynb" }
+      - { section: Serving, contents: "serving/*.ipynb" }
       - { section: The two papers, contents: "papers/*.ipynb" }
       - { section: Reports, contents: "report/*.ipynb" }
       - { section: Commands, contents: "commands/*.ipynb" }

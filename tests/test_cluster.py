@@ -4,6 +4,7 @@ import os
 import threading
 
 import numpy as np
+import pandas as pd
 import pytest
 from distributed import Client, LocalCluster
 
@@ -68,6 +69,20 @@ def test_partitioned_reranking_survives_a_killed_worker(small, client, kill_a_wo
     recs.head(1).to_parquet(tmp_path / "again.parquet")
     with pytest.raises(fx.InputError, match="several files"):
         fx.rerank(tmp_path, small, scheduler=client)
+
+
+def test_rules_hold_on_a_cluster(small, client, tmp_path):
+    recs = item_knn(small.ratings, 50).frame()
+    for part, rows in recs.groupby(recs.user % 3):
+        rows.to_parquet(tmp_path / f"part-{part}.parquet")
+    rules = {
+        "bounds": pd.DataFrame({"popularity": ["tail"], "min": [0.4]}),
+        "exclude": recs[recs["rank"] <= 6][["user", "item"]],  # more than the top that this process holds
+        "pins": pd.DataFrame({"item": [9999], "rank": [2]}),
+    }
+    local, remote = (fx.rerank(tmp_path, small, k=5, **rules, scheduler=where) for where in (None, client))
+    assert remote.passed and remote.lists.sort_values(["user", "rank"], ignore_index=True).equals(local.lists)
+    assert remote.policy.groups["popularity"] == pytest.approx(local.policy.groups["popularity"])
 
 
 def test_partitioned_lists_measure_as_one_file_does(small, client, tmp_path):

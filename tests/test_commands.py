@@ -86,8 +86,15 @@ def test_a_fault_names_flags_on_the_command_line_and_keywords_in_python(files, r
 
 
 def test_imports_run_one_way():
-    layers = [["data"], ["registry"], ["io"], ["models"], ["measures"], ["attribution", "rerankers", "tracing"]]
-    layers += [["report"], ["papers"], ["commands"], ["reproductions"]]
+    layers = [["data"], ["registry"], ["io"], ["models"], ["measures"], ["rules"]]
+    layers += [
+        ["attribution", "rerankers", "tracing"],
+        ["serving"],
+        ["report"],
+        ["papers"],
+        ["commands"],
+        ["reproductions"],
+    ]
     height = {name: number for number, layer in enumerate(layers) for name in layer}
     edges = set()
     for path in Path(fx.__file__).parent.glob("*/*.py"):

@@ -8,7 +8,7 @@ import pytest
 
 import fairexplain as fx
 from fairexplain.models.rankers import item_knn
-from fairexplain.rerankers.policy import Fitted
+from fairexplain.serving.spreading import Fitted
 
 
 @pytest.fixture(scope="module")
@@ -131,3 +131,124 @@ def test_another_kind_of_file_is_named_for_what_it_is(save):
         fx.Policy.load(save('{"format": "fairexplain-policy", "version": 3}'))
     with pytest.raises(fx.InputError, match="not a policy"):
         fx.Policy.load(save("[1]"))
+
+
+@pytest.fixture(scope="module")
+def ruled(data, forms):
+    "A batch under every kind of rule. Item 1 is out of stock, and the pinned item is one that few are offered."
+    recs = forms["deep"]
+    best = recs[recs["rank"] == 1]
+    rare = recs.item.value_counts().index[-1]
+    rules = {
+        "bounds": pd.DataFrame({"popularity": ["tail"], "min": [0.25]}),
+        "exclude": pd.concat([best[["user", "item"]].head(100), pd.DataFrame({"user": ["*"], "item": [1]})]),
+        "pins": pd.DataFrame({"user": ["*", 5], "item": [rare, 2], "rank": [3, 3]}),
+        "exclude_seen": True,
+    }
+    with_seen = pd.concat([recs.drop(columns="rank"), data.ratings.frame()[["user", "item"]].assign(score=99.0)])
+    return with_seen, rules, fx.rerank(with_seen, data, **rules)
+
+
+def test_exclusions_and_pins_hold_in_a_saved_policy_as_in_the_batch(data, ruled, tmp_path):
+    recs, rules, fair = ruled
+    fair.policy.save(tmp_path / "policy.json")
+    policy = fx.Policy.load(tmp_path / "policy.json")
+    rows = [
+        (user, item, rank)
+        for user, own in recs.groupby("user")
+        for rank, item in enumerate(policy.recommend(own.item, own.score, user), 1)
+    ]
+    online = pd.DataFrame(rows, columns=["user", "item", "rank"])
+    forbidden = pd.concat([data.ratings.frame(), rules["exclude"].head(100)])[["user", "item"]].astype(int)
+    for lists in (fair.lists, online):
+        assert len(lists) == 10 * recs.user.nunique() and not lists.duplicated(["user", "item"]).any()
+        assert lists.merge(forbidden).empty and 1 not in set(lists.item)
+        assert fx.measure(lists, data).measures["tail"].value == pytest.approx(0.25, abs=0.005)
+    pinned = fair.lists[(fair.lists["rank"] == 3) & fair.lists.item.isin(rules["pins"].item)]
+    assert len(pinned.merge(online)) == len(pinned) > 0.9 * recs.user.nunique()
+
+
+def test_a_request_that_forgets_its_user_or_its_pinned_item_is_told(ruled):
+    _, rules, fair = ruled
+    with pytest.raises(fx.InputError, match="Pass user="):
+        fair.policy.rank([3, 4], [0.5, 0.4])
+    with pytest.warns(UserWarning, match="Use recommend"):
+        fair.policy.rank([3, 4], [0.5, 0.4], user="a stranger")
+    assert fair.policy.recommend([3, 4], [0.5, 0.4], "a stranger", exclude=[4]) == [3, rules["pins"].item[0]]
+
+
+@pytest.mark.parametrize("form", [np.array, set, pd.Series, lambda ids: list(map(str, ids))])
+def test_a_requests_own_exclusions_hold_for_known_and_unknown_items(form):
+    policy = fx.Policy({"1": 0.0, "2": -9.0}, unknown=0, k=3, fitted=Fitted(depth=9, scale=1))
+    assert policy.rank(np.array([1, 2, 8, 9]), [4, 3, 2, 1], exclude=form([2, 8])).tolist() == [0, 3]
+
+
+def test_a_batch_of_users_is_ranked_as_each_would_be(data, forms):
+    policy = fx.rerank(forms["deep"], data).policy
+    rng = np.random.default_rng(0)
+    shared, scores = np.arange(1, 101), 5 * rng.random((20, 100))
+    own = rng.permuted(np.tile(shared, (20, 1)), axis=1)
+    excluded = own[:, :30]
+    for items, each in [(shared, [shared] * 20), (own, own), (own.astype(str).tolist(), own)]:
+        expected = [policy.rank(ids, row, exclude=out) for ids, row, out in zip(each, scores, excluded)]
+        assert np.array_equal(policy.rank_batch(items, scores, exclude=excluded), expected)
+    with pytest.raises(fx.InputError, match="for as many"):
+        policy.rank_batch(own[:5], scores)
+
+
+@pytest.fixture(scope="module")
+def drifting():
+    "Users in order of how much of the largest country they are offered, so the first are unlike the rest."
+    data = fx.synthetic(users=2400, items=400, ratings=60_000)
+    recs = item_knn(data.ratings, 100).frame()
+    first_country = data.items.set_index("item").country.str.contains(data.items.country.mode()[0], regex=False)
+    order = recs[recs["rank"] <= 10].item.map(first_country).groupby(recs.user).sum().sort_values().index
+    by_user = dict(list(recs.groupby("user")))
+    requests = [(user, by_user[user].item.to_numpy(), by_user[user].score.to_numpy()) for user in order]
+    return data, recs[recs.user.isin(order[:400])], requests[400:]
+
+
+def replayed(policy, requests, learn_every):
+    rows, shown = [], []
+    for user, items, scores in requests:
+        shown.append(items[policy.rank(items, scores)])
+        rows += [(user, item) for item in shown[-1]]
+        if len(shown) == learn_every:
+            policy.learn(shown if learn_every > 1 else shown[0])
+            shown = []
+    return pd.DataFrame(rows, columns=["user", "item"])
+
+
+@pytest.mark.parametrize("attention", ["visibility", "exposure"])
+def test_learning_keeps_drifting_traffic_on_target(drifting, attention):
+    data, early, requests = drifting
+
+    def left(learn_every):
+        lists = replayed(fx.rerank(early, data, attention=attention).policy, requests, learn_every)
+        return fx.measure(lists, data).of(attention)["country"]
+
+    assert left(learn_every=1) < 0.01 and left(learn_every=100) < 0.03 and left(learn_every=None) > 0.1
+
+
+def test_learning_holds_a_ceiling_that_did_not_bind_in_the_fit(drifting):
+    data, early, requests = drifting
+    largest = data.items.country.mode()[0]
+
+    def share(lists):
+        return fx.measure(lists, data).shares.set_index("group").visibility[largest]
+
+    ceiling = share(early[early["rank"] <= 10]) + 0.02
+    policy = fx.rerank(early, data, bounds=pd.DataFrame({"country": [largest], "max": [ceiling]})).policy
+    assert policy.groups == {"country": {largest: 0}}
+    assert share(replayed(policy, requests, learn_every=None)) > ceiling + 0.1
+    assert share(replayed(policy, requests, learn_every=1)) == pytest.approx(ceiling, abs=0.005)
+
+
+def test_what_was_learnt_survives_a_restart(drifting, tmp_path):
+    data, early, requests = drifting
+    policy = fx.rerank(early, data).policy
+    replayed(policy, requests[:200], learn_every=1)
+    policy.save(tmp_path / "policy.json")
+    restarted = fx.Policy.load(tmp_path / "policy.json")
+    assert replayed(restarted, requests[200:400], 1).equals(replayed(policy, requests[200:400], 1))
+    assert restarted.items == policy.items and restarted.learner.lists == 400

@@ -14,6 +14,8 @@ from fairexplain.io.lists import read_lists
 from fairexplain.measures.targets import providers_of
 from fairexplain.registry import RERANKERS, look_up
 from fairexplain.rerankers.protocol import Goal, Task
+from fairexplain.rules.bounds import read_bounds
+from fairexplain.rules.pins import read_pins
 
 K = 3
 USERS = 120
@@ -82,6 +84,19 @@ def honours_cap(reranker, task, plain):
         assert replaced(task, valid_lists(reranker, task, cap=cap)).max() == cap
 
 
+def honours_bounds(reranker, task, plain):
+    items = task.candidates.items
+    bounds = read_bounds(pd.DataFrame({"item": ["*"], "max": [0.06]}), None, task.history, items).limits(items)
+    assert bounds.broken(bounds.load(task.candidates.top(K))).any()
+    assert not bounds.broken(bounds.load(valid_lists(reranker, task, bounds=bounds, targeted=False))).any()
+
+
+def honours_pins(reranker, task, plain):
+    pins = read_pins(pd.DataFrame({"item": [5], "rank": [1]}), K)
+    lists = reranker.choose(replace(task, goal=Goal(K, pins=pins))).lists.frame()
+    assert (lists[lists["rank"] == 1].item == 5).sum() == (lists.item == 5).sum() == USERS
+
+
 def honours_scheduler(reranker, task, plain):
     "With a scheduler, the task holds only the top of each list, and the rest must be loaded from its parts."
     halves = [partial(task.candidates.between, 0, USERS // 2), partial(task.candidates.between, USERS // 2, USERS)]
@@ -95,6 +110,8 @@ OPTIONS = {
     "attention": honours_attention,
     "tolerance": honours_tolerance,
     "cap": honours_cap,
+    "bounds": honours_bounds,
+    "pins": honours_pins,
     "scheduler": honours_scheduler,
 }
 

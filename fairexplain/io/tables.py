@@ -9,7 +9,7 @@ __all__ = ['Source', 'ROLES', 'USUAL', 'EXACT_IN_FLOAT64', 'EXACT_IN_FLOAT32', '
 # %% ../../nbs/io/04_tables.ipynb #fb3135ba
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
 from typing import NoReturn, TypeAlias
@@ -136,8 +136,8 @@ class Table:
         "Like `column`, for one that must be there."
         return self.column(role, position) or self.lacks(f"{role} column", f"Name it with --columns {role}=NAME.")
 
-    def ids(self, column: str) -> tuple[Ids, Array]:
-        "A column of ids, and each row's number among them."
+    def ids(self, column: str, empty: bool = False) -> tuple[Ids, Array]:
+        "A column of ids, and each row's number among them. If `empty`, an empty cell is the id with no letters."
         values = self.frame[column]
         if values.dtype == object:
             values = values.astype("str")
@@ -145,7 +145,7 @@ class Table:
         if values.dtype == np.int64:  # which none of these faults can touch
             return ids, rows
         faults = {
-            "is not an id. Fill it in or delete the row.": ids.keys == "",
+            "is not an id. Fill it in or delete the row.": (ids.keys == "") & (not empty),
             f"is over {MAX_FIELD:,} characters long.": ids.keys.str.len() > MAX_FIELD,
             "is an id that lost digits as a number. Save the ids as text.": _lost_digits(ids, values),
         }
@@ -164,6 +164,12 @@ class Table:
             wrong &= numbers != -np.inf
         self.refuse_any(wrong, column, "is not a finite number. Mend the value or delete the row.")
         return numbers
+
+    def shares(self, column: str, empty: bool = False) -> Array:
+        "A column of shares, written like 0.25 or 25%."
+        text = self.frame[column].astype("str").fillna("").str.strip()
+        bare = replace(self, frame=self.frame.assign(**{column: text.str.removesuffix("%")}))
+        return bare.numbers(column, empty) / np.where(text.str.endswith("%"), 100, 1)
 
     def parsed(self, column: str) -> Array:
         "A column as numbers, with NaN for whatever is not one."
@@ -246,6 +252,7 @@ def read_table(
     what: str,  # what it holds, for messages about a frame
     reading: Reading = USUAL,
     names: Sequence[str] = (),  # further column names that mark a header
+    may_be_empty: bool = False,
 ) -> Table:
     "Any table that a user brings."
     named = reading.columns or {}
@@ -255,7 +262,7 @@ def read_table(
         table = _from_file(source, reading.encoding, [*names, *named.values()])
     else:
         raise InputError(f"The {what} are a {type(source).__name__}. Pass a file's path or a pandas data frame.")
-    if table.frame.empty:
+    if table.frame.empty and not may_be_empty:
         raise InputError(f"{table.name} has no rows of data.")
     columns = pd.Index([str(column) or f"({place})" for place, column in enumerate(table.frame.columns, start=1)])
     if columns.has_duplicates:

@@ -32,7 +32,7 @@ def _columns(table: Table, groups: Groups) -> tuple[str, str]:
     if limits := [column for column in table.frame if LIMIT.fullmatch(plain(column))]:
         raise InputError(
             f"{table.name}: column {shown(limits[0])} is a limit, and a targets table sets exact shares. "
-            "Give it only the columns level,group,share."
+            "Pass it as --bounds, or give it only the columns level,group,share."
         )
     if table.called("share") and table.called("target"):
         raise InputError(f"{table.name}: 'share' and 'target' could each hold the shares. Delete one of them.")
@@ -43,13 +43,6 @@ def _columns(table: Table, groups: Groups) -> tuple[str, str]:
     if not names or not shares:
         table.lacks("group and share columns", "Give it the header level,group,share.")
     return names, shares
-
-
-def _fractions(table: Table, column: str) -> Array:
-    "A column of shares, written like 0.25 or 25%."
-    text = table.frame[column].astype("str").str.strip()
-    table.frame[column] = text.str.replace("%", "")
-    return table.numbers(column) / np.where(text.str.endswith("%"), 100, 1)
 
 
 def _level_of(table: Table, row: int, column: str, name: str, groups: Groups) -> str:
@@ -69,7 +62,7 @@ def _read_targets(source: Source, groups: Groups, reading: Reading) -> dict[str,
     "The shares that a table sets at each level, by group number."
     table = read_table(source, "targets", reading, ["group", "share", "target", *groups.levels])
     name_column, share_column = _columns(table, groups)
-    fractions = _fractions(table, share_column)
+    fractions = table.shares(share_column)
     names, rows = table.ids(name_column)
     by_level: dict[str, dict[int, float]] = {}
     for row, name in enumerate(names.keys[rows]):

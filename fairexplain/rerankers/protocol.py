@@ -19,6 +19,8 @@ from ..data.interactions import Interactions
 from ..data.lists import Lists
 from ..measures.providers import Providers
 from .ties import tie_broken
+from ..rules.limits import Limits, exact, side_by_side
+from ..rules.pins import Pins
 
 # %% ../../nbs/rerankers/01_protocol.ipynb #40852e43
 @dataclass(frozen=True)
@@ -29,6 +31,9 @@ class Goal:
     attention: str = "visibility"  # what to share out: slots, or exposure, in which early ranks count for more
     tolerance: float = 0  # the disparity that each level may keep
     cap: int | None = None  # the most items replaced in any one list
+    bounds: Limits | None = None  # for the items of the candidates
+    targeted: bool = True  # whether the groups' targets bind too
+    pins: Pins | None = None
 
     def __post_init__(self) -> None:
         at_least("k", self.k, 1)
@@ -43,7 +48,14 @@ class Goal:
             "attention": self.attention != "visibility",
             "tolerance": self.tolerance > 0,
             "cap": self.cap is not None,
+            "bounds": self.bounds is not None,
+            "pins": self.pins is not None,
         }
+
+    def limits(self, providers: Providers) -> Limits:
+        "The targets, if they bind, and then the bounds."
+        targets = [exact(providers, self.tolerance)] if self.targeted else []
+        return side_by_side([*targets, self.bounds] if self.bounds else targets)
 
 # %% ../../nbs/rerankers/01_protocol.ipynb #a7a1a4ad
 @dataclass(frozen=True)
@@ -63,10 +75,13 @@ class Certificate:
     "Why the lists cannot be bettered."
 
     score: float  # the lists' total, weighted by rank under exposure
-    bound: float  # no lists that are as fair as these at every level, or within the tolerance, have a higher total
+    bound: float  # no lists that are as fair as these, and as near to every bound, have a higher total
     least: dict[str, float]  # the least disparity that the candidates allow; about the tolerance, if that is more
     unreachable: list[str]  # the groups that stay a slot or more below their target, as "level: group"
-    prices: Array = field(repr=False)  # one for each group, from which a bound can be computed again
+    conflicts: list[str]  # bounds that cannot all be met, as "level: group"
+    slack: float  # the most slots by which these lists miss any bound
+    prices: Array = field(repr=False)  # one for each row of the limits, from which a bound can be computed again
+    costs: Array = field(repr=False)  # for each row, the score that easing it by a slot could regain; infinite if none
 
     @property
     def gap(self) -> float:
@@ -85,7 +100,7 @@ class Choice(NamedTuple):
 class Reranker(Protocol):
     "A way to choose each user's list from their candidates."
 
-    options: Collection[str]  # which of attention, tolerance, cap and scheduler it honours; the others are refused
+    options: Collection[str]  # which of the goal's options it honours, and whether a scheduler; the others are refused
 
     def choose(self, task: Task) -> Choice: ...
 
