@@ -58,5 +58,5 @@ peers: .venv-peers/ready
 	.venv-rectools/bin/pip install --quiet rectools==0.19.0 pyarrow==21.0.0
 	touch $@
 
-bench: $(READY) peers .venv-rectools/ready  ## Make reports/benchmarks.html and tracing-speed.html
+bench: $(READY) peers .venv-rectools/ready  ## Make reports/benchmarks.html, tracing-speed.html and reranking.html
 	$(BIN)/python benchmarks/run.py

@@ -43,10 +43,12 @@ class Shop(NamedTuple):
         return shares / shares.sum()
 
     def bounds(self) -> pd.DataFrame:
-        "From 30% below that share to 30% above it, and a slot more so that every range holds a whole number."
-        shares = self.shares()
-        a_slot = 1 / (K * self.recs.user.nunique())
-        return pd.DataFrame({"min": 0.7 * shares, "max": 1.3 * shares + a_slot}).reset_index(names="seller")
+        "From 30% below that share to 30% above it, eased to whole slots."
+        slots = K * self.recs.user.nunique()
+        load = slots * self.shares()
+        return (pd.DataFrame({"min": np.floor(0.7 * load), "max": np.ceil(1.3 * load)}) / slots).reset_index(
+            names="seller"
+        )
 
 
 def shop(data: Any, depth: int, sellers: int | None) -> Shop:
@@ -82,7 +84,7 @@ def whole_flow(given: Shop, fewest: pd.Series, most: pd.Series, steps: int) -> p
 
 
 def _against_flow(work: str, name: str, given: Shop, target: float | None, **options: Any) -> dict[str, Any]:
-    "The peer's time is that of its coarsest scores that come within 0.01% of its finest."
+    "The peer rounds scores coarsely or finely. Its time is the shorter, among those within 0.01% of its best score."
     ours = timed(lambda: given.rerank(**options))
     fair, lists = ours.result
     if "bounds" in options:
@@ -90,7 +92,7 @@ def _against_flow(work: str, name: str, given: Shop, target: float | None, **opt
         fewest, most = np.ceil(slots["min"] - 1e-6).astype(int), np.floor(slots["max"] + 1e-6).astype(int)
     else:  # it cannot round targets, so it is given our whole numbers
         fewest = most = lists.merge(given.sellers).seller.value_counts().reindex(given.shares().index, fill_value=0)
-    runs = [timed(lambda steps=steps: whole_flow(given, fewest, most, steps), 1) for steps in (10**3, 10**4, 10**7)]
+    runs = [timed(lambda steps=steps: whole_flow(given, fewest, most, steps), 1) for steps in (10**4, 10**7)]
     best = runs[-1].result.score.sum()
     seconds = min(run.seconds for run in runs if run.result.score.sum() >= best * (1 - 1e-4))
     quality = f"{lists.score.sum() / best:.6f} of its best score; slack {fair.certificate.slack:g}"

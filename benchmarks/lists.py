@@ -4,13 +4,12 @@ import tracemalloc
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from timeit import repeat
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import psutil
-from harness import Run, peer, row, share, timed
+from harness import peer, row, share, timed
 from scipy import sparse
 from scipy.optimize import linprog
 
@@ -45,7 +44,8 @@ def quality(lists: Any, providers: Any, test: Any, attention: str = "visibility"
 
 
 def _against_sorting(name: str, targets: bool) -> Rows:
-    known, test, _, knn, providers = prepared(name)
+    known, test, groups, knn, providers = prepared(name)
+    nested = providers_of(known.items, known, one_group_each(known, groups))
     counts = known.counts("item").astype(float)
     tied = top_n(known, lambda a, b: np.tile(counts, (b - a, 1)), 1000)
     ranks = replace(knn, score=discount(knn.rank))
@@ -54,13 +54,15 @@ def _against_sorting(name: str, targets: bool) -> Rows:
         ("Optimal", lambda: optimal(knn, providers, Goal(10))[0], 5),
         ("Optimal, exposure", lambda: optimal(knn, providers, Goal(10, attention="exposure"))[0], None),
         ("Optimal, on popularity scores (all tied)", lambda: optimal(tied, providers, Goal(10))[0], None),
+        ("Optimal, all tied, one country each", lambda: optimal(tied, nested, Goal(10))[0], None),
         ("CONFIGRE", lambda: configre(knn, providers, 10), 3),
         ("CONFIGRE, on ranks", lambda: configre(ranks, providers, 10), None),
         ("P-Fair", lambda: pfair(knn, providers, 10), None),
         ("CP-Fair", lambda: cpfair(knn, providers, 10, known), None),
     ]:
         held, ours = psutil.Process().memory_info().rss / 2**30, timed(run)
-        found = quality(ours.result, providers, test, "exposure" if "exposure" in work else "visibility")
+        attention = "exposure" if "exposure" in work else "visibility"
+        found = quality(ours.result, nested if "one country" in work else providers, test, attention)
         tracemalloc.start()  # resident memory alone would miss arrays that reuse freed pages
         run()
         extra = max(tracemalloc.get_traced_memory()[1] / 2**30, ours.gib - held)
@@ -102,33 +104,25 @@ def whole_program(_: Path) -> Rows:
     )
 
 
-def serving(_: Path) -> Rows:
-    known, _, groups, knn, _ = prepared()
-    policy, one = fx.rerank(knn, known, groups).policy, knn.between(0, 1).frame().sample(frac=1, random_state=0)
-    scores = one.score.to_numpy()
+def one_group_each(ratings: Any, groups: Any) -> Any:
+    "The finest level, with only each item's first group. The peers know no more."
+    first = groups.weights(list(groups.levels)[-1], ratings.items).argmax(axis=1)
+    return read_groups(pd.DataFrame({"item": ratings.items.labels, "provider": first}))
 
-    def each(work: Any) -> float:
-        return min(repeat(work, number=2000, repeat=5)) / 2000
 
-    def plain() -> Any:
-        top = np.argpartition(-scores, 9)[:10]
-        return top[np.argsort(-scores[top])]
-
-    for kind, ids in [("integer", one.item.astype(int).to_numpy()), ("text", list(one.item))]:
-        ours = Run(each(lambda ids=ids: policy.rank(ids, scores)))
-        yield row(f"Policy for one user, {kind} ids", "1,000 candidates", ours, "a plain top-k", each(plain), 3)
+def share_task(folder: Path, user: Any, item: Any, score: Any, providers: Any) -> None:
+    "Hand candidates, groups and targets to the peers, as row numbers."
+    pd.DataFrame({"user": user, "item": item, "score": score}).to_parquet(folder / "recs.parquet")
+    pd.DataFrame({"group": providers.a.argmax(axis=1)}).to_parquet(folder / "groups.parquet")
+    pd.DataFrame({"share": np.maximum(providers.target, 1e-9)}).to_parquet(folder / "targets.parquet")
 
 
 def other_rerankers(folder: Path) -> Rows:
-    "The peers know one level and one group an item, so here every film has only its first country."
     known, test, groups, knn, _ = prepared()
-    optimal(knn, providers_of(known.items, known, groups), Goal(10))
-    first = groups.weights("country", known.items).argmax(axis=1)
-    single = read_groups(pd.DataFrame({"item": known.items.labels, "country": first}))
-    providers, few = providers_of(known.items, known, single), knn.of(np.arange(0, len(knn.users), 6))
-    pd.DataFrame({"user": few.user, "item": few.item, "score": few.score}).to_parquet(folder / "recs.parquet")
-    pd.DataFrame({"group": providers.a.argmax(axis=1)}).to_parquet(folder / "groups.parquet")
-    pd.DataFrame({"share": np.maximum(providers.target, 1e-9)}).to_parquet(folder / "targets.parquet")
+    providers = providers_of(known.items, known, one_group_each(known, groups))
+    optimal(knn, providers, Goal(10))
+    few = knn.of(np.arange(0, len(knn.users), 6))
+    share_task(folder, few.user, few.item, few.score, providers)
     ours = timed(lambda: optimal(few, providers, Goal(10))[0])
     for name, seconds in peer("rerankers", folder).items():
         lists = read_lists(folder / f"{name}.parquet")

@@ -153,26 +153,36 @@ def save_lists(name: str, lists: list[Any]) -> None:
     pd.DataFrame(rows, columns=["user", "item", "rank"]).to_parquet(FOLDER / f"{name}.parquet")
 
 
-def rerankers() -> dict[str, float]:
-    "Users, items and groups are row numbers here, and each item has one group."
+def pmmf(floor_weight: float, rate: float) -> tuple[float, Any]:
+    "P-MMF's seconds and lists. Users, items and groups are row numbers, and users come in the order of theirs."
     from fairdiverse.recommendation.rerank_model.PMMF import PMMF
+
+    recs, group, target = read("recs"), read("groups").group.to_numpy(), read("targets").share.to_numpy()
+    scores = np.full((recs.user.max() + 1, len(group)), -1e3)
+    scores[recs.user, recs.item] = recs.score / recs.score.max()
+    model = object.__new__(PMMF)  # its constructor reads the toolkit's own data files
+    sizes = {"group_num": len(target), "item_num": len(group)}
+    model.config = {"lambda": floor_weight, "learning_rate": rate, "gamma": 0.4, **sizes}
+    model.weights, model.M = target, np.eye(len(target))[group]
+    return timed(lambda: model.rerank(scores, 10))
+
+
+def pmmf_replay() -> dict[str, Any]:
+    "Its lists at two settings, side by side, since they are not timed."
+    from joblib import Parallel, delayed
+
+    weights = (0.1, 1)
+    runs = Parallel(2, backend="multiprocessing")(delayed(pmmf)(weight, 1e-3) for weight in weights)
+    return {f"P-MMF, λ = {weight:g}": np.array(lists).tolist() for weight, (_, lists) in zip(weights, runs)}
+
+
+def rerankers() -> dict[str, float]:
     from FairRankTune import DETCONSTSORT
 
     recs, group, target = read("recs"), read("groups").group.to_numpy(), read("targets").share.to_numpy()
-    scores, seconds = np.full((recs.user.max() + 1, len(group)), -1e3), {}
-    scores[recs.user, recs.item] = recs.score / recs.score.max()
-    for rate in (1e-3, 1e-2, 1e-1):
-        model = object.__new__(PMMF)  # its constructor reads the toolkit's own data files
-        model.config = {
-            "lambda": 0.1,
-            "learning_rate": rate,
-            "gamma": 0.4,
-            "group_num": len(target),
-            "item_num": len(group),
-        }
-        model.weights, model.M = target, np.eye(len(target))[group]
-        seconds[name := f"P-MMF, rate {rate:g}"], lists = timed(lambda model=model: model.rerank(scores, 10))
-        save_lists(name, lists)
+    seconds = {}
+    seconds["P-MMF"], lists = pmmf(0.1, 1e-3)
+    save_lists("P-MMF", lists)
     of_item, shares = dict(enumerate(group)), dict(enumerate(target))
     frames = [(pd.DataFrame(f.item.to_numpy()), pd.DataFrame(f.score.to_numpy())) for _, f in recs.groupby("user")]
     # It loops for ever once every group with a share has run out of items; 1,000 candidates for 10 slots never do.

@@ -247,6 +247,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                       'fairexplain/commands/audit.py')},
             'fairexplain.commands.bound_costs': { 'fairexplain.commands.bound_costs._rule': ( 'commands/bound_costs.html#_rule',
                                                                                               'fairexplain/commands/bound_costs.py'),
+                                                  'fairexplain.commands.bound_costs._share': ( 'commands/bound_costs.html#_share',
+                                                                                               'fairexplain/commands/bound_costs.py'),
                                                   'fairexplain.commands.bound_costs._slots': ( 'commands/bound_costs.html#_slots',
                                                                                                'fairexplain/commands/bound_costs.py'),
                                                   'fairexplain.commands.bound_costs.bounds_in_words': ( 'commands/bound_costs.html#bounds_in_words',

@@ -25,6 +25,7 @@ website:
           - guide/08_measure.ipynb
           - guide/09_attribute.ipynb
           - guide/02_rerank.ipynb
+          - guide/02_serve.ipynb
           - guide/03_explain.ipynb
           - guide/04_rerun.ipynb
           - guide/05_method.ipynb

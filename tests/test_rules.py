@@ -92,7 +92,7 @@ def test_bounds_in_conflict_give_the_closest_lists_and_exit_code_1(run):
     text = "level,group,min,max\npopularity,tail,0.4,\npopularity,head,0.7,\nitem,*,,0.9\n"
     result = run(bounds=text)
     assert result.exit_code == 1
-    assert "tail at least 40" in result.stderr and "head at least 70" in result.stderr
+    assert "tail (popularity) at least 40%" in result.stderr and "head (popularity) at least 70%" in result.stderr
     assert "item" not in result.stderr
     assert 0.3 - 1e-9 <= fx.measure("lists.csv", "log.csv").measures["tail"].value <= 0.4
 

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from ..data.ids import Array
-from ..report.page import clipped, listed, percent
+from ..report.page import clipped, listed
 from ..rerankers.protocol import Certificate
 from ..rules.limits import NO_SLOTS, Limits
 
@@ -57,11 +57,16 @@ NAMED = 3  # of the bounds that bind
 WIDE_BOUND = 0.02  # a narrower one can hardly be eased by a point
 
 
+def _share(share: float) -> str:
+    "A share to three digits, since a bound on one item of many can be tiny."
+    return np.format_float_positional(100 * share, 3, fractional=False, trim="-") + "%"
+
+
 def _rule(row: pd.Series) -> str:
     "A bound, by the end of it that matters."
     to_floor, to_ceiling = np.nan_to_num([row.after - row["min"], row["max"] - row.after], nan=np.inf)
-    end = f"at least {percent(row['min'])}" if to_floor <= to_ceiling else f"at most {percent(row['max'])}"
-    return f"{clipped(row.level, 20)} {clipped(row.group, 30)} {end}"
+    end = f"at least {_share(row['min'])}" if to_floor <= to_ceiling else f"at most {_share(row['max'])}"
+    return f"{clipped(row.group, 30)} ({clipped(row.level, 20)}) {end}"
 
 
 def _slots(count: float) -> str:
@@ -76,7 +81,7 @@ def broken_bounds(table: pd.DataFrame, certificate: Certificate) -> list[str]:
     opening = "The bounds cannot all be met" if certificate.conflicts else "No whole lists were found within the bounds"
     lines = [f"{opening}. The closest lists miss {len(missed):,} of them, by {_slots(missed.miss.sum())} in all."]
     lines += [
-        f"Missed: {_rule(row)}, which has {percent(row.after)} and is {_slots(row.miss)} off."
+        f"Missed: {_rule(row)}, which has {_share(row.after)} and is {_slots(row.miss)} off."
         for _, row in missed.head(2 * NAMED).iterrows()
     ]
     rivals = table[table.status == "conflict"]
@@ -99,6 +104,6 @@ def bounds_in_words(table: pd.DataFrame, certificate: Certificate) -> list[str]:
     for _, row in binding.head(NAMED).iterrows():
         regained = f"one slot would regain up to {row.price:.3g} of score"
         if row.after >= WIDE_BOUND and row.cost > 0:
-            regained += f", and by one point up to {percent(row.cost)} of the total"
-        lines.append(f"{_rule(row)}: {percent(row.before)} → {percent(row.after)}. Easing it by {regained}.")
+            regained += f", and by one point up to {_share(row.cost)} of the total"
+        lines.append(f"{_rule(row)}: {_share(row.before)} → {_share(row.after)}. Easing it by {regained}.")
     return lines

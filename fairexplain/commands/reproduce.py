@@ -125,6 +125,8 @@ def write_index(folder: Path) -> Path:
         lines.append("Speed and memory are in the [benchmarks](benchmarks.html).")
     if (folder / "tracing-speed.html").exists():
         lines.append("Those of attribution and repair have [their own page](tracing-speed.html).")
+    if (folder / "reranking.html").exists():
+        lines.append("So have [re-ranking and serving](reranking.html).")
     for paper in PAPERS:
         lines += _index_section(folder, paper)
     index = folder / "README.md"
