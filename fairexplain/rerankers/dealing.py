@@ -84,7 +84,7 @@ def _worth_taking(market: Market, aims: Limits, load: Array, columns: Columns) -
     program.revalue(misses, -market.penalties(aims) / market.unit)
     user, users = pd.factorize(columns.block)
     theta = add_with_rows(program, columns.gain, columns.change, [Constraints(one_hot(user, len(users)), upper=1)])
-    program.set(**method_for(aims))
+    program.set(**method_for(~aims.is_free, len(columns)))
     return columns[program.solve().x[theta] > 0.5]
 
 

@@ -10,7 +10,6 @@ __all__ = ['LARGEST_PRODUCT', 'SWEEPS', 'UNLIMITED', 'Tree', 'tree_of', 'Arcs', 
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 
 from ..data.ids import Array

@@ -15,7 +15,7 @@ import numpy as np
 from ..data.ids import Array
 from ..data.running import progress
 from .market import Market
-from .master import FEW_ROWS, Box, Master, Recipe, Step, pass_over
+from .master import FEW_ROWS, Box, Master, Recipe, Step, pass_over, worth_watching
 from .warm_start import warm_start
 from ..rules.limits import NO_SLOTS, Limits
 
@@ -24,9 +24,8 @@ FEWEST_BLOCKS = 32
 BLOCKS_FOR_A_ROW = {"few": 2, "many": 30}
 
 
-def block_counts(market: Market, limits: Limits) -> Array:
-    "The number of blocks in each shard."
-    rows = len(limits.low)
+def block_counts(market: Market, rows: int) -> Array:
+    "The number of blocks in each shard, for a program that watches this many rows."
     wanted = max(FEWEST_BLOCKS, rows * BLOCKS_FOR_A_ROW["few" if rows <= FEW_ROWS else "many"])
     return np.minimum(np.ceil(wanted * market.users / market.users.sum()), market.users).astype(int)
 
@@ -73,7 +72,7 @@ MOST_ROUNDS = 5000  # only a guard against a search that never ends
 def best_mixture(market: Market, limits: Limits) -> Mixture:
     "The mixture with the highest score, among those that keep the limits or come nearest to them."
     guess = warm_start(market, limits)
-    blocks = block_counts(market, limits)
+    blocks = block_counts(market, worth_watching(limits, guess.load).sum())
     master = Master(market, limits, pass_over(market, guess.tariff, blocks))
 
     centre = wanted = limits.centred(guess.prices)
@@ -90,10 +89,10 @@ def best_mixture(market: Market, limits: Limits) -> Mixture:
                 centre = prices
             if added := master.add(found):
                 break
-        if lowest < lowest_before or not added:
+        if lowest < lowest_before or not added or master.rows > FEW_ROWS:
             width[at_the_edge] *= WIDEN
 
-        step = master.solve(Box(centre - width, centre + width))
+        step = master.solve(Box(limits.own(centre) - width, limits.own(centre) + width))
         rounds.append(Round(min(lowest, market.unpriced.score), step.worth, step.artificial.sum()))
         if _converged(market, limits, master, step, rounds[-1].bound):
             return Mixture(master.recipe(), blocks, step.score, master.load(), centre, rounds)

@@ -163,8 +163,7 @@ class Market:
 
     def penalties(self, limits: Limits) -> Array:
         "The penalty for missing each level by a slot."
-        comes_first = ~limits.of_targets & limits.of_targets.any()
-        return FAR_ABOVE * self.span * np.where(comes_first, FAR_ABOVE, 1)
+        return FAR_ABOVE * self.span * np.where(limits.come_first, FAR_ABOVE, 1)
 
     def tariff(self, prices: Array) -> Tariff:
         "The tariff for these prices of the rows."

@@ -75,7 +75,7 @@ class Certificate:
     "Why the lists cannot be bettered."
 
     score: float  # the lists' total, weighted by rank under exposure
-    bound: float  # no lists that are as fair as these, and as near to every bound, have a higher total
+    bound: float  # no lists that are as near to the limits as these have a higher total
     least: dict[str, float]  # the least disparity that the candidates allow; about the tolerance, if that is more
     unreachable: list[str]  # the groups that stay a slot or more below their target, as "level: group"
     conflicts: list[str]  # bounds that cannot all be met, as "level: group"
@@ -86,7 +86,7 @@ class Certificate:
     @property
     def gap(self) -> float:
         "The most by which the total could be raised, as a share of it."
-        return max(self.bound - self.score, 0) / abs(self.bound) if self.bound else 0.0
+        return (self.bound - self.score) / abs(self.bound or self.score) if self.bound > self.score else 0.0
 
 # %% ../../nbs/rerankers/01_protocol.ipynb #92e87399
 class Choice(NamedTuple):

@@ -114,11 +114,13 @@ def route(market: Market, limits: Limits, tree: Tree, doubts: pd.DataFrame, load
 
     held_load = np.bincount(doubts.kind, doubts.held, len(tree.leaf)) @ market.rules.a
     at_rows = _settled_supply(tree, limits, load - held_load)
-    at_rows[root] -= slots
+    at_rows[root] -= slots  # where all the slots drain away
     at_users = np.bincount(user, doubts.held)
-    supply = np.concatenate([at_rows, at_users, np.zeros(len(at_users) if len(parts) > 2 else 0)])
+    at_gates = np.zeros(len(at_users) if market.rules.cap < market.rules.k else 0)
+    supply = np.concatenate([at_rows, at_users, at_gates])
     flow = cheapest_flow(Arcs(*map(np.concatenate, zip(*parts))), supply, STEP * market.unit)
 
+    # Prices are measured from the kind with most candidates in doubt, whose own is the surest.
     of_node = np.full(len(supply), np.nan)
     of_node[tree.leaf] = guess
     busiest = np.bincount(tree.leaf[doubts.kind], minlength=root + 1)[tree.leaf].argmax()

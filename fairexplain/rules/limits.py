@@ -37,6 +37,16 @@ class Limits(Levelled):
     def is_free(self) -> Array:
         return (self.low <= 0) & (self.high >= 1)
 
+    @property
+    def come_first(self) -> Array:
+        "Which levels hold bounds, where there are targets too."
+        return ~self.of_targets & self.of_targets.any()
+
+    @property
+    def rest(self) -> Array:
+        "For each row, the last row of its level."
+        return np.searchsorted(self.level, self.level, side="right") - 1
+
     def totals(self, load: Array) -> Array:
         "$T$, for each row."
         return self.by_level(load)[self.level]
@@ -61,8 +71,7 @@ class Limits(Levelled):
 
     def own(self, prices: Array) -> Array:
         "The prices, shifted so that the rest of each level of bounds has none."
-        rest = np.searchsorted(self.level, self.level, side="right") - 1
-        return np.where(self.is_target, prices, prices - prices[rest])
+        return np.where(self.is_target, prices, prices - prices[self.rest])
 
     def centred(self, prices: Array) -> Array:
         "The prices, shifted so that no lists within the limits pay more than zero."
@@ -70,6 +79,13 @@ class Limits(Levelled):
         at_the_ends = self.by_level(np.maximum(prices * self.low, prices * self.high))
         spread = np.array([np.ptp(prices[self.level == level]) for level in range(len(self.levels))])
         return prices - (at_the_ends + self.tolerance / 2 * spread)[self.level]
+
+    def only(self, kept: Array) -> tuple[Self, sparse.csr_array]:
+        "The limits of some rows, which must include each rest, and the matrix that adds all others to their rest."
+        new_row = (kept.cumsum() - 1)[np.where(kept, np.arange(len(kept)), self.rest)]
+        merge = sparse.eye_array(kept.sum(), format="csr")[new_row]
+        level, groups, low, high = (values[kept] for values in (self.level, self.groups, self.low, self.high))
+        return replace(self, level=level, groups=groups, a=self.a @ merge, low=low, high=high), merge
 
     def covering(self, load: Array) -> Self:
         "The limits, eased just enough for these loads to keep them."
