@@ -229,7 +229,10 @@ def rerank(
     encoding: _Encoding = None,
     scheduler: _Scheduler = None,
 ) -> None:
-    "Re-rank candidates so that every provider group gets its share, or stays within its bounds."
+    """Re-rank candidates so that every provider group gets its share, or stays within its bounds.
+
+    If the bounds cannot be met, the closest lists are written, and the exit code is 1.
+    """
     with _reporting():
         if policy and method != "optimal":
             raise InputError("Only the optimal method has prices to save. Drop --policy, or use --method optimal.")

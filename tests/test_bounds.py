@@ -1,5 +1,6 @@
 """Bounds, exclusions and pins against HiGHS on the whole program, which is written here from the frames alone."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,8 @@ from scipy import sparse
 from scipy.optimize import Bounds, LinearConstraint, milp
 
 import fairexplain as fx
-from fairexplain.rerankers import market, optimal
+from fairexplain.rerankers import market, optimal, sifting
+from fairexplain.rerankers.warm_start import warm_start
 
 ITEMS = 30
 
@@ -150,6 +152,7 @@ def any_size(request, monkeypatch):
     if request.param != "all at once":
         monkeypatch.setattr(market, "FEW_ENTRIES", 0)
         monkeypatch.setattr(optimal, "ONE_PART", 0)
+        monkeypatch.setattr(sifting, "warm_start", partial(warm_start, passes=2))  # so that sifting needs its rounds
 
 
 @pytest.mark.parametrize("seed", range(40))

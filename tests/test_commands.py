@@ -181,8 +181,9 @@ def test_the_report_names_no_user_and_no_folder(small, tmp_path):
     assert "taste: A" in set(report.table("traits").trait)
 
 
-def test_too_many_groups_are_refused_before_any_other_work(tmp_path, monkeypatch):
+def test_a_fault_in_the_targets_is_refused_before_any_other_work(tmp_path, monkeypatch):
     monkeypatch.setattr("fairexplain.commands.provider_study.candidates_of", None)
     ratings = pd.DataFrame({"user": np.arange(9000) % 7, "item": np.arange(9000) // 3, "rating": np.arange(9000) % 5})
-    with pytest.raises(fx.InputError, match="3,000 groups"):
-        fx.audit(ratings, pd.DataFrame({"item": range(3000), "seller": range(3000)}), out=tmp_path)
+    with pytest.raises(fx.InputError, match="not a group"):
+        sellers = pd.DataFrame({"item": range(3000), "seller": range(3000)})
+        fx.audit(ratings, sellers, targets=pd.DataFrame({"group": ["Acme"], "share": [0.5]}), out=tmp_path)

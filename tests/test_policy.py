@@ -183,6 +183,12 @@ def test_a_requests_own_exclusions_hold_for_known_and_unknown_items(form):
     assert policy.rank(np.array([1, 2, 8, 9]), [4, 3, 2, 1], exclude=form([2, 8])).tolist() == [0, 3]
 
 
+@pytest.mark.parametrize("repeated", ["known", "new"])
+def test_a_candidate_that_is_there_twice_is_shown_once(repeated):
+    policy = fx.Policy({"known": 0.0, "other": 0.0}, unknown=0, k=2, fitted=Fitted(depth=9, scale=1))
+    assert policy.recommend([repeated, repeated, "other"], [2, 3, 1]) == [repeated, "other"]
+
+
 def test_a_batch_of_users_is_ranked_as_each_would_be(data, forms):
     policy = fx.rerank(forms["deep"], data).policy
     rng = np.random.default_rng(0)

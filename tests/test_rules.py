@@ -9,6 +9,7 @@ import fairexplain as fx
 from fairexplain.cli import app
 from fairexplain.models.rankers import item_knn
 from fairexplain.rerankers import market, optimal
+from fairexplain.rules.exclusions import read_exclusions
 
 
 @pytest.fixture(scope="module")
@@ -58,12 +59,15 @@ def test_a_floor_however_it_is_written(run, text):
         ("bounds", "level,group,min,max\npopularity,tail,30,\n", "line 2.*Write a fifth as 0.2"),
         ("bounds", "level,group,min,max\nstudio,Acme,,0.1\n", "is not a level"),
         ("bounds", "level,group,min,max\ncountry,United Kingdon,,0.1\n", "Is it 'United Kingdom'"),
-        ("bounds", "level,group,min,max\nitem,99999,,0.1\n", "is not a group of 'item'"),
+        ("bounds", "level,group,min,max\nitem,99999,,0.1\n", "is not an item of"),
         ("bounds", "level,group,min,max\npopularity,tail,0.5,0.4\n", "min above its max"),
         ("bounds", "level,group,share\npopularity,tail,0.5\n", "no min or max"),
         ("pins", "item,rank\n5,0\n", "not a rank from 1 to 10"),
         ("pins", "item,rank\n5,1\n5,2\n", "second rank"),
-        ("exclude", "account_id,item\n1,5\n2,6\n", "--columns user=account_id"),
+        ("exclude", "Customer No,item\n1,5\n", "'Customer No' is not understood.*--columns user="),
+        ("pins", "Customer No,item,rank\n1,5,1\n", "'Customer No' is not understood"),
+        ("bounds", "popularity,min,mx\ntail,0.1,0.2\n", "'mx' is not understood"),
+        ("bounds", "user,popularity,max\n1,tail,0\n", "'user' is not understood"),
     ],
 )
 def test_a_faulty_table_is_refused_with_its_cause(run, table, text, message):
@@ -83,8 +87,8 @@ def test_exclusions_however_they_are_written(run, recs, text, options):
     assert not lists.item.isin(favourites).any() and len(lists) == 10 * recs.user.nunique()
 
 
-def test_empty_tables_of_exclusions_and_pins_change_nothing(run, recs):
-    assert run(exclude="item\n", pins="item,rank\n").exit_code == 0
+def test_empty_tables_change_nothing(run, recs):
+    assert run(exclude="item\n", pins="item,rank\n", bounds="level,group,min,max\n").exit_code == 0
     assert list(pd.read_csv("lists.csv").item) == list(recs[recs["rank"] <= 10].item)
 
 
@@ -114,6 +118,20 @@ def test_a_ceiling_makes_no_more_swaps_than_it_needs(small, recs):
     favourite = shown.mode()[0]
     fair = fx.rerank(recs, small, bounds=pd.DataFrame({"item": [favourite], "max": [10 / len(shown)]}))
     assert fair.losses.replaced.sum() == (shown == favourite).sum() - 10
+
+
+def test_a_lone_column_of_text_ids_loses_its_header(save):
+    assert list(read_exclusions(save("item\nb\n0037\nc\n")).items.keys) == ["b", "c", "0037"]
+
+
+def test_a_policy_keeps_users_01_and_1_apart_and_refuses_a_table_of_ids():
+    recs = pd.DataFrame({"user": ["01", "01", "1", "1"], "item": ["fra", "ita"] * 2, "score": [2, 1, 2, 1]})
+    policy = fx.rerank(recs, recs[["user", "item"]], k=1, exclude=recs.head(1)[["user", "item"]]).policy
+    assert [policy.recommend(["fra", "ita"], [2, 1], user) for user in ("01", "1")] == [["ita"], ["fra"]]
+    with pytest.raises(fx.InputError, match="column of items"):
+        policy.recommend(["fra", "ita"], [2, 1], "1", exclude=recs)
+    with pytest.raises(fx.InputError, match="column of items"):
+        policy.learn(recs)
 
 
 def test_a_pin_in_a_short_list_moves_up_and_a_new_item_is_shown(two_countries):

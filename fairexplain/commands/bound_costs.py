@@ -7,6 +7,8 @@ __all__ = ['POINT', 'NO_PRICE', 'AT_THE_BOUND', 'STATUSES', 'NAMED', 'WIDE_BOUND
            'bounds_in_words']
 
 # %% ../../nbs/commands/11_bound_costs.ipynb #0a96627a
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
@@ -73,8 +75,8 @@ def _slots(count: float) -> str:
     return f"{count:,.2f}".rstrip("0").rstrip(".") + (" slot" if count == 1 else " slots")
 
 
-def broken_bounds(table: pd.DataFrame, certificate: Certificate) -> list[str]:
-    "What is wrong, if the bounds are broken."
+def broken_bounds(table: pd.DataFrame, certificate: Certificate, others: Sequence[str] = ()) -> list[str]:
+    "What is wrong, if the bounds are broken. `others` names the other rules in force."
     if not certificate.conflicts and certificate.slack < 1 - NO_SLOTS:
         return []
     missed = table[table.status == "missed"]
@@ -87,10 +89,12 @@ def broken_bounds(table: pd.DataFrame, certificate: Certificate) -> list[str]:
     rivals = table[table.status == "conflict"]
     if len(rivals):
         rules = [_rule(row) for _, row in rivals.head(2 * NAMED).iterrows()]
-        others = [f"{len(rivals) - len(rules):,} more"] if len(rivals) > len(rules) else []
-        lines.append(f"In conflict with that: {listed(rules + others, 2 * NAMED + 1)}.")
+        more = [f"{len(rivals) - len(rules):,} more"] if len(rivals) > len(rules) else []
+        lines.append(f"In conflict with that: {listed(rules + more, 2 * NAMED + 1)}.")
     elif certificate.conflicts:
-        lines.append("No bound that is met stands in the way. Ease these, or give longer lists of candidates.")
+        lines.append("No bound that is met stands in the way.")
+    if certificate.conflicts:
+        lines.append(f"The lists are also limited by {listed(['the candidates', *others])}.")
     return lines
 
 

@@ -89,18 +89,22 @@ def _learner(aims: Limits, a: sparse.csr_array, prices: Prices, scale: float) ->
     )
 
 # %% ../../nbs/commands/12_policy_making.ipynb #9c29f6b0
-def _house(terms: Terms) -> House | None:
+def _house(terms: Terms, users: Ids) -> House | None:
     excluded: dict[str, list[str]] = defaultdict(list)
     for pairs in terms.exclusions.pairs:
         of_user = pairs.pattern()
         items = np.array(pairs.items.keys, object)[of_user.indices]
         for user, own in zip(pairs.users.keys, np.split(items, of_user.indptr[1:-1])):
             excluded[user] += own.tolist()
-    if not terms.pins:
-        return House(dict(excluded)) if excluded else None
-    keys = np.append(np.array(terms.pins.items.keys, object), [None])  # the last is for no pin
-    own_pins = dict(zip(terms.pins.users.keys, keys[terms.pins.cells].tolist()))
-    return House(dict(excluded), keys[terms.pins.common].tolist(), own_pins)
+    common_pins, own_pins = [], {}
+    if terms.pins:
+        keys = np.append(np.array(terms.pins.items.keys, object), [None])  # the last is for no pin
+        common_pins = keys[terms.pins.common].tolist()
+        own_pins = dict(zip(terms.pins.users.keys, keys[terms.pins.cells].tolist()))
+
+    with_rules = pd.Index(list(excluded | own_pins), dtype="str")
+    namesakes = users.keys.intersection(with_rules.str.lstrip("0")).difference(with_rules)
+    return House(dict(excluded), common_pins, own_pins, list(namesakes)) if excluded or terms.pins else None
 
 
 def policy_for(
@@ -116,5 +120,6 @@ def policy_for(
     learner = _learner(limits.achieved(wanted), _rows_of(catalogue, inputs, terms, goal), prices, fitted.scale)
     *known, unknown = np.where(terms.barred(catalogue, inputs), np.inf, learner.item_prices()).tolist()
     items = dict(zip(catalogue.keys, known))
+    house = _house(terms, chosen.users)
     reorder = goal.attention == "exposure"
-    return Policy(items, unknown, goal.k, reorder, goal.cap, fitted=fitted, house=_house(terms), learner=learner)
+    return Policy(items, unknown, goal.k, reorder, goal.cap, fitted=fitted, house=house, learner=learner)

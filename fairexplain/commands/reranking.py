@@ -114,7 +114,10 @@ class Reranking:
     @property
     def broken(self) -> list[str]:
         "What is wrong, if the bounds are not met."
-        return broken_bounds(self.bounds, self.certificate) if self._has_bounds and self.certificate else []
+        if not (self._has_bounds and self.certificate):
+            return []
+        cap = [] if self.cap is None else ["the cap"]
+        return broken_bounds(self.bounds, self.certificate, [*self.terms.in_force(), *cap])
 
     @property
     def passed(self) -> bool:
@@ -144,7 +147,9 @@ class Reranking:
         replaced = self.losses.replaced
         lines.append(f"{np.mean(replaced > 0):.0%} of lists changed, by {replaced.mean():.2f} items a list overall.")
         if (had := self.losses.score.sum()) > 0:
-            lines[-1] += f" They give up {percent(max(self.losses.lost.sum(), 0) / had)} of the total score."
+            lost = percent(max(self.losses.lost.sum(), 0) / had)
+            rules = self.terms.in_force()
+            lines[-1] += f" They give up {lost} of the total score" + (f", counting {listed(rules)}." if rules else ".")
         if proof := self.certificate:
             lines.append(f"The total score is within {percent(proof.gap)} of the best that such lists can have.")
         if proof and proof.unreachable:

@@ -9,7 +9,6 @@ __all__ = ['NO_TERMS', 'with_pinned_items', 'Terms', 'read_terms']
 from dataclasses import dataclass, replace
 
 import numpy as np
-import pandas as pd
 
 from .inputs import Inputs
 from ..data.ids import Ids, end_to_end, refuse_lost_zeros
@@ -53,6 +52,11 @@ class Terms:
     pins: Pins | None = None
     notes: tuple[str, ...] = ()
 
+    def in_force(self) -> list[str]:
+        "Which of the exclusions and the pins there are."
+        present = {"the exclusions": self.exclusions.pairs or len(self.exclusions.items), "the pins": self.pins}
+        return [name for name, is_there in present.items() if is_there]
+
     def barred(self, items: Ids, inputs: Inputs) -> np.ndarray:
         "Which of `items` are shown to nobody."
         is_barred = barred_items(items, inputs.groups, inputs.providers) | (self.exclusions.items.find(items) >= 0)
@@ -79,7 +83,7 @@ def _unmatched(ours: Ids, theirs: Ids, kind: str, inputs: Inputs, name: str) -> 
 
 def _notes_on(exclusions: Exclusions, pins: Pins | None, inputs: Inputs) -> list[str]:
     candidates = inputs.candidates
-    notes = _unmatched(candidates.items, exclusions.items, "item", inputs, "the exclusions")
+    notes = _unmatched(candidates.items, exclusions.items, "item", inputs, "the table of exclusions")
     for pairs in exclusions.pairs:
         notes += _unmatched(candidates.users, pairs.users, "user", inputs, pairs.name)
         notes += _unmatched(candidates.items, pairs.items, "item", inputs, pairs.name)

@@ -22,6 +22,7 @@ from ..data.ids import Array, Ids
 from ..data.interactions import Interactions
 from ..io.tables import USUAL, Reading, Source, Table, plain, read_table, role_of
 from ..measures.popularity import least_in_head
+from .exclusions import refuse_others
 from .limits import Limits, ranges, side_by_side
 
 # %% ../../nbs/rules/02_bounds.ipynb #08c23b6b
@@ -83,8 +84,8 @@ def no_bounds(ratings: Interactions) -> Bounds:
     return Bounds({POPULARITY: Bounded(by_popularity(ratings), no_rows)})
 
 # %% ../../nbs/rules/02_bounds.ipynb #c5704d98
-FLOORS = ("min", "minimum", "minshare", "floor", "low", "lower", "atleast")
-CEILINGS = ("max", "maximum", "maxshare", "ceiling", "high", "upper", "atmost")
+FLOORS = ("min", "minimum", "minshare", "minimumshare", "floor", "low", "lower", "atleast")
+CEILINGS = ("max", "maximum", "maxshare", "maximumshare", "ceiling", "high", "upper", "atmost")
 EVERY_OTHER = "*"
 
 
@@ -130,8 +131,12 @@ def _numbered(table: Table, column: str, rows: pd.DataFrame, level: str, names: 
     strangers = rows.group[(numbers < 0) & (rows.group != EVERY_OTHER)]
     if len(strangers):
         alike = difflib.get_close_matches(strangers.iloc[0], names[:10_000].tolist(), n=1)
-        remedy = f"Is it {shown(alike[0])}?" if alike else "Check the spelling, or delete the row."
-        table.refuse(strangers.index[0], column, f"is not a group of {shown(level)}. {remedy}")
+        fault = f"is not a group of {shown(level)}. " + (
+            f"Is it {shown(alike[0])}?" if alike else "Check the spelling."
+        )
+        if level == ITEM:
+            fault = "is not an item of the candidates, the ratings or the groups. Check it, or delete the row."
+        table.refuse(strangers.index[0], column, fault)
     return numbers
 
 
@@ -163,11 +168,15 @@ def read_bounds(
     known = {POPULARITY: by_popularity(ratings), ITEM: by_item(Ids(keys, keys))}
     known |= dict.fromkeys(groups.levels, groups) if groups else {}
 
-    table = read_table(source, "bounds", reading, ["level", "group", *FLOORS, *CEILINGS, *known])
+    table = read_table(source, "bounds", reading, ["level", "group", *FLOORS, *CEILINGS, *known], may_be_empty=True)
+    if table.frame.empty:
+        return no_bounds(ratings)
     table.frame = table.frame.reset_index(drop=True)
     if not any(plain(column) in FLOORS + CEILINGS for column in table.frame):
         table.lacks("min or max column", "Give it the header level,group,min,max.")
     levels, column = _levels_and_groups(table, known)
+    limit_columns = [name for name in table.frame if plain(name) in FLOORS + CEILINGS]
+    refuse_others(table, [column, table.called("level"), *limit_columns], "Call it min or max if it is one.")
     names, name = table.ids(column)
     rows = pd.DataFrame(
         {"group": names.keys[name], "low": _shares(table, FLOORS, 0), "high": _shares(table, CEILINGS, 1)}

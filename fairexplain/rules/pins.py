@@ -55,8 +55,12 @@ def read_pins(source: Source, k: int, reading: Reading = USUAL) -> Pins | None:
     user = np.where(rows.for_everyone, -1, rows.user)
     pins = pd.DataFrame({"user": user, "item": rows.item, "cell": rank.astype(int) - 1})
     is_new = ~pins.duplicated()
-    table.refuse_any((is_new & pins.duplicated(["user", "cell"])).to_numpy(), column, "is pinned twice. Free it once.")
-    table.refuse_any((is_new & pins.duplicated(["user", "item"])).to_numpy(), column, "is this item's second rank.")
+    table.refuse_any(
+        (is_new & pins.duplicated(["user", "cell"])).to_numpy(), column, "is taken by another item in an earlier row."
+    )
+    table.refuse_any(
+        (is_new & pins.duplicated(["user", "item"])).to_numpy(), column, "is this item's second rank. Keep one."
+    )
 
     cells = np.full((len(rows.users) + 1, k), NO_PIN)  # the last row is everyone's
     cells[pins.user, pins.cell] = pins.item

@@ -16,6 +16,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from ..data.errors import InputError
+
 # %% ../../nbs/serving/01_catalogue.ipynb #1e476aff
 Positions = NDArray[np.intp]
 
@@ -53,6 +55,8 @@ def as_list(items: ArrayLike | Iterable[Any]) -> list[Any]:
     "Ids in any container, or a single one, as a list."
     if isinstance(items, list):
         return items
+    if hasattr(items, "columns"):  # going through a data frame would give the names of its columns
+        raise InputError("These ids are a table. Pass its column of items, as in table['item'].")
     if isinstance(items, str | bytes) or not isinstance(items, Iterable):
         return [items]
     return items.tolist() if hasattr(items, "tolist") else list(items)

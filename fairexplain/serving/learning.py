@@ -61,16 +61,21 @@ class Learner:
         of_kind = _sums(self.cell_kind, self.cell_amount * centred[self.cell_row], self.kind.max() + 1)
         return of_kind[self.kind]
 
-    def learn(self, items: Positions, weights: Numbers, lists: int) -> None:
-        "Move the prices, given the items of some lists and the attention that each got."
+    def _load(self, items: Positions, weights: Numbers) -> Numbers:
         of_kind = _sums(self.kind[items], weights, self.kind.max() + 1)
-        load = _sums(self.cell_row, self.cell_amount * of_kind[self.cell_kind], len(self.prices))
-        total = self._by_level(load)
+        return _sums(self.cell_row, self.cell_amount * of_kind[self.cell_kind], len(self.prices))
 
-        usual = total * np.where((self.prices < 0) | (self.high >= 1), self.low, self.high)
+    def _step(self, usual: Numbers, lists: int) -> Numbers:
         rate = LASTING_RATE + EARLY_RATE / (1 + self.lists / EARLY)
         step = rate * self.scale / np.sqrt(np.maximum(usual / lists, FEWEST_SLOTS))
-        step /= 1 + step * usual / self.scale
+        return step / (1 + step * usual / self.scale)
+
+    def learn(self, items: Positions, weights: Numbers, lists: int) -> None:
+        "Move the prices, given the items of some lists and the attention that each got."
+        load = self._load(items, weights)
+        total = self._by_level(load)
+        usual = total * np.where((self.prices < 0) | (self.high >= 1), self.low, self.high)
+        step = self._step(usual, lists)
         repayment = REPAID * step * usual / self.scale * self.debt
         over = load - self.high * total
         under = load - self.low * total

@@ -22,7 +22,7 @@ from ..data.errors import InputError, shown
 from ..data.masks import HIGHEST_MASK, unmasked
 from ..io.output import write_text
 from .catalogue import PADDING, Catalogue, Positions, as_list
-from .house import Cells, House, Personal, among, with_pins
+from .house import Cells, House, Personal, among, repeats, with_pins
 from .learning import Learner
 from .ranking import Ranker, clustered_range
 from .spreading import Fitted, Numbers
@@ -40,13 +40,16 @@ def _numbers(scores: ArrayLike) -> Numbers:
 
 def _has_rows(ids: Any) -> bool:
     "Whether these are several users' ids, and not one user's."
-    first = next(iter(ids), None)
+    if isinstance(ids, np.ndarray) and ids.ndim == 2:
+        return True
+    first = next(iter(as_list(ids)), None)
     return isinstance(first, Iterable) and not isinstance(first, str | bytes)
 
 
 def _like(ids: list[Any], key: str) -> int | str:
-    "An id of ours, as a number if the caller's are numbers."
-    return int(key) if ids and isinstance(ids[0], int) and key.isdecimal() else key
+    "An id of ours, as a number if it is one and the caller's are not text."
+    is_number = key.isdecimal() and not (ids and isinstance(ids[0], str | bytes))
+    return int(key) if is_number and (ids or key == str(int(key))) else key
 
 
 class Policy(Ranker):
@@ -113,13 +116,11 @@ class Policy(Ranker):
         else:
             rows = [self._catalogue.find(items)] * count
             items = [items] * count
-        requests = [items, rows, *([None] * count if each is None else list(each) for each in (users, exclude))]
-        if any(len(each) != count for each in requests):
+        users = [None] * count if users is None else list(users)
+        excluded = [None] * count if exclude is None else list(exclude)
+        if not len(items) == len(users) == len(excluded) == count:
             raise InputError(f"There are scores for {count:,} users. Pass items, users and exclusions for as many.")
-        return [
-            self._positions(own_items, own_rows, _numbers(own_scores), user, excluded)
-            for own_scores, own_items, own_rows, user, excluded in zip(scores, *requests)
-        ]
+        return list(map(self._positions, items, rows, map(_numbers, scores), users, excluded))
 
     def recommend(
         self, items: ArrayLike, scores: ArrayLike, user: object = None, exclude: Iterable[Any] | None = None
@@ -144,11 +145,14 @@ class Policy(Ranker):
         # On arrays this short, `argmin` and `argmax` are several times quicker than `min` and `max`.
         all_are_real = len(scores) and scores[scores.argmin()] > HIGHEST_MASK and prices[prices.argmax()] < np.inf
         if all_are_real and exclude is None and self.house is None:
-            return self.ranked(rows, scores, prices, self.k, user)
+            chosen = self.ranked(rows, scores, prices, self.k, user)
+            if len(set(rows[chosen].tolist())) == len(chosen):  # otherwise an item may be there twice
+                return chosen
 
         own = self.house.of(user) if self.house else Personal([], [])
         excluded = own.excluded if exclude is None else own.excluded + as_list(exclude)
         is_allowed = unmasked(scores) & (prices < np.inf) & ~among(self._catalogue, items, rows, excluded)
+        is_allowed &= ~repeats(self._catalogue, items, rows, scores)
         pinned = self._pinned(own.pins, rows, is_allowed, excluded)
         is_allowed[list(pinned.values())] = False
         free = np.flatnonzero(is_allowed)
@@ -164,8 +168,8 @@ class Policy(Ranker):
                 continue
             row = self._catalogue.rows[pin]
             positions = np.flatnonzero(rows == row)
-            if len(positions) and is_allowed[positions[0]]:
-                pinned[place] = int(positions[0])
+            if is_allowed[positions].any():
+                pinned[place] = int(positions[is_allowed[positions]][0])
             elif not len(positions) and self._prices[row] < np.inf and row not in self._catalogue.find(excluded):
                 warnings.warn(
                     f"The pinned item {shown(pin)} is not a candidate. Use recommend, to add it.", stacklevel=4

@@ -50,20 +50,25 @@ class Ranker:
         fitted = self.fitted
         if fitted is None:
             return self._by_prices_alone(scores, prices - scores, room)
-        if len(scores) > room == self.k and not (fitted.jitter or fitted.by_rank):
-            cost = prices - scores
-            cheapest = cost.argpartition(room - 1)[:room]
-            top = cheapest[scores[cheapest].argsort()[::-1]]
-            contenders = (scores >= scores[top[-1]]).nonzero()[0]
-            rising = scores[contenders]
-            rising.sort()
-            if not np.count_nonzero(rising[1:] == rising[:-1]):
-                clear_winners = np.count_nonzero(cost <= cost[cheapest[-1]]) == room  # no other costs as little
-                if clear_winners and self._needs_no_more(rising, fitted):
-                    return top
-                few = rows[contenders], scores[contenders], prices[contenders]
-                return contenders[self._in_full(*few, fitted, room, user)]
-        return self._in_full(rows, scores, prices, fitted, room, user)
+        if len(scores) <= room or room < self.k or fitted.jitter or fitted.by_rank:
+            return self._in_full(rows, scores, prices, fitted, room, user)
+
+        cost = prices - scores
+        cheapest = cost.argpartition(room - 1)[:room]
+        top = cheapest[scores[cheapest].argsort()[::-1]]
+        is_contender = scores >= scores[top[-1]]
+        rising = scores[is_contender]
+        rising.sort()
+        if np.count_nonzero(rising[1:] == rising[:-1]):
+            return self._in_full(rows, scores, prices, fitted, room, user)
+
+        clear_winners = np.count_nonzero(cost <= cost[cheapest[-1]]) == room  # no other costs as little
+        if clear_winners and self._needs_no_more(rising, fitted):
+            return top
+        if len(rising) == room:  # the first that is not shown tells whether the list is flat
+            is_contender[np.where(is_contender, -np.inf, scores).argmax()] = True
+        few = is_contender.nonzero()[0]
+        return few[self._in_full(rows[few], scores[few], prices[few], fitted, room, user)]
 
     def _needs_no_more(self, rising: Numbers, fitted: Fitted) -> bool:
         "Whether the cheapest `k` are the answer, given the contenders' scores."
