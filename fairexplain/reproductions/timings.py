@@ -40,7 +40,9 @@ def report(rows: pd.DataFrame) -> Html:
         GiB=rows.GiB.where(rows.GiB > 0),
         quality=rows.quality,
     )
-    return table(shown.dropna(axis="columns", how="all"), {"seconds": "{:.3g}".format, "GiB": "{:.2f}".format})
+    shown = shown.dropna(axis="columns", how="all")
+    formats = {"seconds": "{:.3g}".format, "GiB": "{:.2f}".format}
+    return table(shown, {column: form for column, form in formats.items() if column in shown})
 
 
 def on_the_machine() -> Html:

@@ -10,6 +10,7 @@ import re
 import struct
 from collections import Counter
 from collections.abc import Iterable
+from contextlib import suppress
 from operator import itemgetter
 from typing import Any
 
@@ -62,30 +63,28 @@ def as_list(items: ArrayLike | Iterable[Any]) -> list[Any]:
     return items.tolist() if hasattr(items, "tolist") else list(items)
 
 
-class _Rows(dict[Any, int]):
-    unknown: int
-
-    def __missing__(self, item: object) -> int:
-        return self.get(as_key(item), self.unknown)
-
-
 class Catalogue:
     "Finds items by id. Each gets its row among `keys`, and any other item the row after the last."
 
     def __init__(self, keys: list[str]) -> None:
         rows = {key: row for row, key in enumerate(keys)}
         self.keys = keys
-        self.rows = _Rows(_without_zeros(rows) | rows | {str(PADDING): PADDING})
-        self.unknown = self.rows.unknown = len(keys)
+        self.rows = _without_zeros(rows) | rows | {str(PADDING): PADDING}
+        self.unknown = len(keys)
         self.cells = _cells(self.rows, self.unknown)
+
+    def row(self, item: Any) -> int:
+        "The row of one item."
+        return self.rows[item] if item in self.rows else self.rows.get(as_key(item), self.unknown)
 
     def find(self, items: ArrayLike | Iterable[Any]) -> Positions:
         "The row of each item."
         if self.cells is not None and isinstance(items, np.ndarray) and items.dtype.kind in "iu":
             return self.cells.take(items.astype(np.int64, copy=False) + CELL_OF_ZERO, mode="clip")
         ids = as_list(items)
-        if len(ids) < 2:  # for which `itemgetter` gives no tuple
-            return np.array([self.rows[item] for item in ids], np.intp)
-        # Both of these loop in C, and together take half as long as numpy's `fromiter`.
-        rows = itemgetter(*ids)(self.rows)
-        return np.frombuffer(struct.Struct(f"{len(ids)}n").pack(*rows), np.intp)
+        if len(ids) > 1:  # for fewer, `itemgetter` gives no tuple
+            with suppress(KeyError):
+                # Both of these loop in C, and together take half as long as numpy's `fromiter`.
+                rows = itemgetter(*ids)(self.rows)
+                return np.frombuffer(struct.Struct(f"{len(ids)}n").pack(*rows), np.intp)
+        return np.fromiter(map(self.row, ids), np.intp, len(ids))

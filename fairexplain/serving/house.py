@@ -48,7 +48,7 @@ class House:
             raise InputError(
                 "This policy has exclusions or pins for single users. Pass user=, with any new id for a stranger."
             )
-        row = users.rows[user]
+        row = users.row(user)
         key = users.keys[row] if 0 <= row < users.unknown else ""
         return Personal(self.excluded.get(key, []), self.own_pins.get(key, self.common_pins))
 

@@ -166,7 +166,7 @@ class Policy(Ranker):
         for place, pin in enumerate(pins):
             if pin is None:
                 continue
-            row = self._catalogue.rows[pin]
+            row = self._catalogue.row(pin)
             positions = np.flatnonzero(rows == row)
             if is_allowed[positions].any():
                 pinned[place] = int(positions[is_allowed[positions]][0])
