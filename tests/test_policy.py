@@ -257,4 +257,4 @@ def test_what_was_learnt_survives_a_restart(drifting, tmp_path):
     policy.save(tmp_path / "policy.json")
     restarted = fx.Policy.load(tmp_path / "policy.json")
     assert replayed(restarted, requests[200:400], 1).equals(replayed(policy, requests[200:400], 1))
-    assert restarted.items == policy.items and restarted.learner.lists == 400
+    assert restarted.items == policy.items and restarted.fitted.flat_below == 0 and restarted.learner.lists == 400

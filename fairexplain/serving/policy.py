@@ -10,7 +10,7 @@ import json
 import math
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -178,13 +178,14 @@ class Policy(Ranker):
 
     def learn(self, lists: Any) -> None:
         "Move the prices, given the ids of what was really shown: one user's, from the top, or a row for each user."
-        if self.learner is None:
+        if self.learner is None or self.fitted is None:
             raise InputError("This policy's file does not hold its groups, so it cannot learn. Fit it again.")
         each_list = [self._catalogue.find(ids) for ids in (lists if _has_rows(lists) else [lists])]
         rows = np.concatenate(each_list)
         rank = np.concatenate([np.arange(1, len(own) + 1) for own in each_list])
         weights = 1 / np.log2(1 + rank) if self.reorder else np.ones(len(rank))
         self.learner.learn(rows[rows != PADDING], weights[rows != PADDING], len(each_list))
+        self.fitted = replace(self.fitted, flat_below=0)
         is_barred = self._prices == np.inf
         self._prices = np.where(is_barred, np.inf, np.append(self.learner.item_prices(), 0))
 
