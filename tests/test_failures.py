@@ -114,8 +114,8 @@ def test_huge_inputs_are_refused_under_a_memory_cap(files, name):
 
 
 def test_too_many_groups_are_refused():
-    with pytest.raises(fx.InputError, match="limit is 100,000"):
-        read_groups(pd.DataFrame({"item": range(100_001), "label": range(100_001)}))
+    with pytest.raises(fx.InputError, match="limit is 1,000,000"):
+        read_groups(pd.DataFrame({"item": range(1_000_001), "label": range(1_000_001)}))
 
 
 @pytest.fixture
