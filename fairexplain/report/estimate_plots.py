@@ -17,9 +17,10 @@ from matplotlib.ticker import MaxNLocator
 
 from ..data.ids import Array
 from ..measures.intervals import Estimate
+from .colours import GREY, INK, PALETTE
 from .page import clipped
 from .plots import ROW_HEIGHT, TITLE_WIDTH
-from .style import GREY, INK, PALETTE, Plot, as_percent, label_rows, panels, share_legend
+from .style import Plot, as_percent, label_rows, panels, share_legend
 
 # %% ../../nbs/report/08_estimate_plots.ipynb #b7adc693
 CURVE_POINTS = 400  # more cannot be seen, and only make the file larger

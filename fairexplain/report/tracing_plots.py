@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 import seaborn as sns
 
+from .colours import BLUE, GREY, INK, ORANGE
 from .page import clipped
-from .style import BLUE, GREY, INK, ORANGE, Plot, as_percent, label_rows, panels, share_legend
+from .style import Plot, as_percent, label_rows, panels, share_legend
 
 # %% ../../nbs/report/09_tracing_plots.ipynb #3edfc59f
 MOST_BARS = 12

@@ -13,9 +13,10 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 
+from .colours import GREY
 from .page import clipped
 from .plots import LABEL_WIDTH
-from .style import GREY, Plot, panels
+from .style import Plot, panels
 
 if TYPE_CHECKING:
     from sklearn.tree import DecisionTreeRegressor
