@@ -22,7 +22,7 @@ from .measurement import replicates_of
 from .measuring import By, Question, Segmenting
 from .public import public
 from .verification import on_other_lists
-from ..data.errors import InputError, shown
+from ..data.errors import InputError, at_least, shown
 from ..data.executor import Scheduler, running_on
 from ..data.groups import Groups
 from ..data.ids import Array
@@ -190,6 +190,7 @@ def repair(
     k: int = 10,  # the length of a list
     *,
     recommender: Model | None = None,  # the one that made the lists, to retrain after each round
+    rounds: int | None = None,  # in which to spend the budget; by default 6 to 12, and fewer are quicker
     min_agreement: float = LEAST_AGREEMENT,  # refuse if no stand-in agrees with the lists this well
     test: Source | Interactions | None = None,  # held-out interactions, for gaps and the cost in accuracy
     users: Source | None = None,  # a table of users' attributes, for gaps
@@ -205,6 +206,8 @@ def repair(
 ) -> Repair:
     "The training log without the rows that make a measure of the lists worst."
     share = _share(budget)
+    if rounds is not None:
+        at_least("--rounds", rounds, 1)
     grouping = Grouping(groups, levels, item_column, targets, counting)
     segmenting = Segmenting(users, by, min_group)
     question = Question(ratings, k, test, grouping, segmenting, weights, Reading(encoding, columns))
@@ -222,24 +225,23 @@ def repair(
         has_list = case.candidates.lengths > 0
         is_held_out = _held_out(has_list & (real is not None))
         steering, judging = _steering_and_judging(case)
-        rounds = repair_rounds(
-            steering, opened.log, opened.choice.recipe, real, rows, allowance, has_list & ~is_held_out
-        )
+        steers = has_list & ~is_held_out
+        states = repair_rounds(steering, opened.log, opened.choice.recipe, real, rows, allowance, steers, rounds)
 
     is_judge = is_held_out if is_held_out.any() else has_list
     judges = (
         f"{is_judge.sum():,} held-out users" if is_held_out.any() else "all the users, who are too few to hold any out"
     )
-    effect = _effect(opened.name, judging, *(only(_afresh(case, real, rounds[end]), is_judge) for end in (0, -1)))
+    effect = _effect(opened.name, judging, *(only(_afresh(case, real, states[end]), is_judge) for end in (0, -1)))
     progress = {
-        "removed": [rows[~each.is_kept].sum() / len(place) for each in rounds],
-        "predicted" if real is None else "users whose lists steered": [each.value for each in rounds],
+        "removed": [rows[~each.is_kept].sum() / len(place) for each in states],
+        "predicted" if real is None else "users whose lists steered": [each.value for each in states],
     }
     if is_held_out.any():
-        lists = [judging.shown(only(each.lists, is_held_out)) for each in rounds]
+        lists = [judging.shown(only(each.lists, is_held_out)) for each in states]
         progress["held-out users"] = [evaluate(judging.measure, each) for each in lists]
 
-    is_kept = np.append(rounds[-1].is_kept, True)[place]  # a row that was skipped, at place -1, stays
+    is_kept = np.append(states[-1].is_kept, True)[place]  # a row that was skipped, at place -1, stays
     sentences = (
         _on_rows(is_kept, allowance),
         *_on_effect(effect, None if real is None else judges),
@@ -247,5 +249,5 @@ def repair(
         *_advice(case),
     )
     figures = effect[["before", "after"] if real is None else ["before", "after", "low", "high"]]
-    notes = opened.notes + on_other_lists(case, rounds[0].lists)
+    notes = opened.notes + on_other_lists(case, states[0].lists)
     return Repair(table, is_kept, opened.name, pd.DataFrame(progress), figures, sentences, notes)

@@ -80,6 +80,7 @@ class Predicting:
         self.recipe = recipe
         self.candidates = deepened(case.candidates, log, recipe, 2 * depth_for(case.measure.setting.k))
         self.where = Rows(pattern_of(self.candidates))
+        self.original = log
         own = recipe.fit(log).scores_at(self.where).astype(float)
         self.offset = own[self._order(own)] - own
 
@@ -87,6 +88,8 @@ class Predicting:
         return np.lexsort((-scores, self.candidates.user))
 
     def lists(self, log: Log) -> Lists:
+        if log is self.original:
+            return self.candidates
         scores = self.recipe.fit(log).scores_at(self.where) + self.offset
         return replace(self.candidates, score=scores, given=None).take(self._order(scores))
 
@@ -117,6 +120,8 @@ def repair_rounds(
     rows: Array,  # how many rows of the file each interaction stands for
     allowance: int,  # of rows, in all
     steers: Array,  # for each user
+    count: int | None = None,  # of rounds; by default what suits the allowance
+    traced: Array | None = None,  # the interactions' scores for the first round, if they are known
 ) -> list[Round]:
     "The state at the start, and after each round up to the best."
     measure = case.measure
@@ -129,16 +134,18 @@ def repair_rounds(
         return Round(is_kept, lists, evaluate(measure, case.shown(only(lists, steers))))
 
     rounds = [state(np.ones(len(case.data), bool), log)]
-    count = int(np.clip(round(allowance / (ROUND * rows.sum())), FEWEST_ROUNDS, MOST_ROUNDS))
+    count = count or int(np.clip(round(allowance / (ROUND * rows.sum())), FEWEST_ROUNDS, MOST_ROUNDS))
     for number in progress(range(1, count + 1), "Repairing"):
         last = rounds[-1]
-        scores = trace(replace(case, candidates=only(last.lists, steers)), log, recipe, "interaction")
+        if traced is None:
+            traced = trace(replace(case, candidates=only(last.lists, steers)), log, recipe, "interaction")
         may_go = allowance * number // count - rows[~last.is_kept].sum()
-        chosen = worth_removing(log.data, sign * scores, rows[last.is_kept], may_go, abs(last.value - best_possible))
+        chosen = worth_removing(log.data, sign * traced, rows[last.is_kept], may_go, abs(last.value - best_possible))
         if len(chosen):
             is_kept = last.is_kept.copy()
             is_kept[np.flatnonzero(is_kept)[chosen]] = False
             log = Log(case.data[is_kept])
             rounds.append(state(is_kept, log))
+            traced = None
     best = int(np.argmin([sign * each.value for each in rounds]))
     return rounds[: best + 1]
