@@ -21,6 +21,7 @@ from ..data.splits import k_core
 from .downloads import Download, download
 from .groups import read_groups
 from .interactions import read_interactions
+from .planted import planted
 from .synthetic import synthetic
 from .tables import USUAL, Reading, Source, read_table
 
@@ -163,6 +164,7 @@ def _amazon(category: str) -> Dataset:
 # %% ../../nbs/io/12_named.ipynb #904cf119
 NAMED: dict[str, Callable[[Reading], Dataset]] = {
     "synthetic": lambda _: synthetic(),
+    "planted": lambda _: planted(),
     "ml-100k": lambda _: _ml_100k(),
     "ml-1m": lambda _: _ml_1m(),
     "ml-25m": lambda _: _ml_25m(),
