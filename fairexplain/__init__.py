@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from fairexplain.commands.attribute import attribute as attribute
-    from fairexplain.commands.audit import audit as audit
+    from fairexplain.auditing.audit import audit as audit
     from fairexplain.commands.compare import compare as compare
     from fairexplain.commands.explain import explain as explain
     from fairexplain.commands.measure import measure as measure
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 _HOMES = {
     "attribute": "commands.attribute",
-    "audit": "commands.audit",
+    "audit": "auditing.audit",
     "compare": "commands.compare",
     "explain": "commands.explain",
     "measure": "commands.measure",

@@ -6,169 +6,81 @@
 __all__ = ['app', 'PICTURES', 'audit', 'explain', 'rerank', 'attribute', 'repair', 'measure', 'compare', 'reproduce']
 
 # %% ../nbs/cli.ipynb #80299199
-import inspect
 import json
-import signal
-import sys
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
-import fairexplain as fx
-from .data.errors import InputError, one_of, refusing_when_out_of_memory, shown
+from .data.errors import InputError, one_of
 from .io.output import table_format, write_table
 from .io.staging import all_or_nothing, protect
-from .registry import LIST_MEASURES, RECOMMENDERS, RERANKERS, UNFAIRNESS
+from .registry import RECOMMENDERS, UNFAIRNESS
+from .terminal import options as shared
+from .terminal.running import call, check_outputs, fail_if_broken, inputs_of, reporting, show
 
-# %% ../nbs/cli.ipynb #49c72cbc
+# %% ../nbs/cli.ipynb #8ccfac5e
 app = typer.Typer(
     help="How unfair a recommender is, which users and items drive that, and the cheapest fix.",
-    epilog="Example: fairexplain audit ratings.csv --groups origins.csv --levels continent,country",
+    epilog="Example: fairexplain audit clicks.csv --recs recs.csv --groups origins.csv --levels continent,country",
     add_completion=False,
     no_args_is_help=True,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-_DATA = "a file, or one of ml-100k, ml-1m, ml-25m, beauty, toys, movies, songs, ambar, steam, lastfm-2k, synthetic"
-_Recs = Annotated[str, Argument(help="Candidates or lists: user, item, and a score or rank.")]
-_Ratings = Annotated[str, Option(help=f"Training ratings: {_DATA}.", metavar="FILE")]
-_Groups = Annotated[str | None, Option(help="A table of each item's provider groups.", metavar="FILE")]
-_Levels = Annotated[str | None, Option(help="Its columns, coarse to fine, such as continent,country.")]
-_K = Annotated[int, Option("-k", help="The length of a list.")]
-_OwnRecs = Annotated[str | None, Option(help="Your recommender's candidates.", metavar="FILE")]
-_Test = Annotated[str | None, Option(help="Held-out ratings.", metavar="FILE")]
-_Method = Annotated[str, Option(help=f"The re-ranker: {', '.join(RERANKERS)}.")]
-_SHARES = "Fair shares: ratings, catalogue, equal, or a file of level,group,share."
-_Targets = Annotated[str, Option(help=_SHARES)]
-_Counting = Annotated[str, Option(help="An item in several groups counts in part (split) or whole (full).")]
-_Attention = Annotated[str, Option(help="visibility (every slot alike) or exposure (early ranks more).")]
-_Tolerance = Annotated[float, Option(help="The disparity that each level may keep, such as 0.02.")]
-_Cap = Annotated[int | None, Option(help="The most items replaced in any one list.")]
-_ItemColumn = Annotated[str | None, Option(help="The id column of the groups table.")]
-_Columns = Annotated[str | None, Option(help="Unusual column names, such as user=cust,item=code,rating=grade.")]
-_Encoding = Annotated[str | None, Option(help="The encoding of text files that are not UTF-8.")]
-_Seed = Annotated[int, Option(help="The seed of every random choice.")]
-_Device = Annotated[str, Option(help="cpu or cuda.")]
-_Users = Annotated[str | None, Option(help="A table of user attributes.", metavar="FILE")]
-_By = Annotated[str | None, Option(help="Group users by its columns or activity: gender,age:25/50,gender*activity.")]
-_MinGroup = Annotated[int, Option(help="Groups of fewer users are pooled.")]
-_Require = Annotated[list[str] | None, Option(help="A rule to meet, such as 'gini<=0.9'. Repeat it.", metavar="RULE")]
-_Weights = Annotated[str | None, Option(help="Attention by rank, for exposure: k numbers, or a file of rank,weight.")]
-_Json = Annotated[bool, Option("--json", help="Print JSON.")]
-_Measure = Annotated[str, Option(help=f"{', '.join(LIST_MEASURES)}; or in full, as disparity.country.", metavar="NAME")]
-_Recommender = Annotated[str | None, Option(help=f"What made the lists, to retrain: {', '.join(RECOMMENDERS)}.")]
-_MinAgreement = Annotated[float, Option(help="Refuse if no stand-in agrees with the lists this well.")]
-_Scheduler = Annotated[str | None, Option(help="A Dask scheduler to share the work with.", metavar="ADDRESS")]
-
-# %% ../nbs/cli.ipynb #1201b7fb
-@contextmanager
-def _reporting() -> Iterator[None]:
-    "A fault in the input is one message and exit code 2. Being terminated cleans up as Ctrl-C does."
-    with suppress(ValueError):  # only the main thread may handle signals
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        with refusing_when_out_of_memory():
-            yield
-    except InputError as error:
-        _print([f"Error: {error}"], err=True)
-        raise typer.Exit(2) from None
-
-
-def _print(lines: Iterable[str], err: bool = False) -> None:
-    encoding = (sys.stderr if err else sys.stdout).encoding or "utf-8"
-    for line in lines:
-        printable = "".join(character if character.isprintable() else " " for character in line)
-        typer.echo(printable.encode(encoding, "replace").decode(encoding), err=err)
-
-
-def _columns(text: str | None) -> dict[str, str] | None:
-    "`user=cust,item=code` as a dictionary."
-    if not text:
-        return None
-    pairs = [pair.partition("=") for pair in text.split(",")]
-    if not all(equals for _, equals, _ in pairs):
-        raise InputError(f"--columns is {shown(text)}. Write it like user=cust,item=code.")
-    return {role.strip(): name.strip() for role, _, name in pairs}
-
-
-def _inputs(context: typer.Context) -> list[object]:
-    "Every option that may name a file to read."
-    recs = context.params.get("recs")
-    names = ["ratings", "groups", "test", "targets", "users", "weights", "bounds", "exclude", "pins"]
-    others = [context.params.get(name) for name in names]
-    return [*recs, *others] if isinstance(recs, list | tuple) else [recs, *others]
-
-
-def _check_outputs(context: typer.Context, table: str, *others: str | None) -> None:
-    "Refuse a table's unknown ending, or any output that would replace an input."
-    protect([table, *others], _inputs(context))
-    table_format(table)
-
-
-def _call(context: typer.Context) -> Any:
-    "Run the function of the command's name on the options that it takes, and print its notes."
-    function = inspect.unwrap(getattr(fx, str(context.command.name)))  # unwrapped, its faults still name flags
-    options = {name: context.params[name] for name in inspect.signature(function).parameters}
-    if "columns" in options:
-        options["columns"] = _columns(options["columns"])
-    result = function(**options)
-    _print((f"Note: {note}" for note in getattr(result, "notes", ())), err=True)
-    return result
-
-
-def _fail_if_broken(result: Any) -> None:
-    "A rule or a bound that is not met is exit code 1."
-    _print(result.broken, err=True)
-    if not result.passed:
-        raise typer.Exit(1)
 
 # %% ../nbs/cli.ipynb #5c66a4ca
 @app.command(
-    epilog="Example: fairexplain audit ratings.csv --groups origins.csv --levels continent,country --out report"
+    epilog="Example: fairexplain audit clicks.csv --recs recs.csv --groups origins.csv --levels country --out report"
 )
 def audit(
     context: typer.Context,
-    ratings: Annotated[str | None, Argument(help=f"Ratings: {_DATA} (the default).")] = None,
-    groups: _Groups = None,
-    levels: _Levels = None,
-    recs: _OwnRecs = None,
-    k: _K = 10,
+    ratings: Annotated[str | None, Argument(help=f"The log of clicks or ratings: {shared.DATA} (the default).")] = None,
+    groups: shared.Groups = None,
+    levels: shared.Levels = None,
+    recs: shared.OwnRecs = None,
+    k: shared.K = 10,
     out: Annotated[str, Option(help="The folder to write.", metavar="DIR")] = "fairexplain-report",
-    test: _Test = None,
+    require: shared.Require = None,
+    bounds: shared.Bounds = None,
+    test: shared.Test = None,
     split: Annotated[str, Option(help="Hold out a fifth at random, or the latest by time.")] = "random",
-    users: _Users = None,
+    users: shared.Users = None,
+    by: shared.By = None,
+    min_group: shared.MinGroup = 20,
     items: Annotated[str | None, Option(help="A table of item titles and attributes.", metavar="FILE")] = None,
     core: Annotated[int, Option(help="Keep only users and items with this many ratings.")] = 1,
     recommender: Annotated[str, Option(help=f"Without --recs, a stand-in: {', '.join(RECOMMENDERS)}.")] = "item-knn",
     explainer: Annotated[str, Option(help="refit or acfr.")] = "refit",
-    method: _Method = "optimal",
-    targets: _Targets = "ratings",
-    counting: _Counting = "split",
-    attention: _Attention = "visibility",
-    tolerance: _Tolerance = 0,
-    cap: _Cap = None,
+    method: shared.Method = "optimal",
+    targets: Annotated[str | None, Option(help=f"{shared.SHARES} The default is ratings.")] = None,
+    counting: shared.Counting = "split",
+    attention: shared.Attention = "visibility",
+    tolerance: shared.Tolerance = 0,
+    cap: shared.Cap = None,
     keep_seen: Annotated[bool, Option("--keep-seen", help="Let the new lists hold rated items from --recs.")] = False,
-    item_column: _ItemColumn = None,
-    columns: _Columns = None,
-    encoding: _Encoding = None,
-    seed: _Seed = 0,
-    device: _Device = "cpu",
-    scheduler: _Scheduler = None,
+    item_column: shared.ItemColumn = None,
+    columns: shared.Columns = None,
+    encoding: shared.Encoding = None,
+    seed: shared.Seed = 0,
+    device: shared.Device = "cpu",
+    scheduler: shared.Scheduler = None,
 ) -> None:
-    "Write a fairness report to pass around."
-    with _reporting():
-        result = _call(context)
-        _print([*(f"- {line}" for line in result.summary["findings"]), f"Wrote {result.folder / 'report.html'}"])
+    """Write a report: is it unfair, to whom, why, and what should we do?
+
+    If the lists break a rule or a bound, the report is written, and the exit code is 1.
+    """
+    with reporting():
+        result = call(context)
+        show([*(f"- {line}" for line in result.summary["findings"]), f"Wrote {result.folder / 'report.html'}"])
+    fail_if_broken(result)
 
 # %% ../nbs/cli.ipynb #65dca9e7
 @app.command(epilog="Example: fairexplain explain ratings.csv --by item --fairness user --verify 20 --out scores.csv")
 def explain(
     context: typer.Context,
-    ratings: Annotated[str, Argument(help=f"Ratings: {_DATA}.")],
+    ratings: Annotated[str, Argument(help=f"Ratings: {shared.DATA}.")],
     out: Annotated[str, Option(help="The scores, as .csv, .tsv or .parquet.", metavar="FILE")],
     by: Annotated[str, Option(help="Score each user or each item.")] = "user",
     fairness: Annotated[str, Option(help=f"The measure: {', '.join(UNFAIRNESS)} or provider.")] = "user",
@@ -177,80 +89,80 @@ def explain(
     verify: Annotated[int, Option(help="Really retrain for this many random entities.")] = 0,
     entity: Annotated[str | None, Option(help="Score this user's or item's single ratings.", metavar="ID")] = None,
     model: Annotated[str, Option(help="default, or paper for the ACFR paper's training.")] = "default",
-    recs: _OwnRecs = None,
-    groups: _Groups = None,
-    levels: _Levels = None,
-    k: _K = 10,
-    targets: _Targets = "ratings",
-    counting: _Counting = "split",
-    attention: _Attention = "visibility",
-    item_column: _ItemColumn = None,
-    columns: _Columns = None,
-    encoding: _Encoding = None,
-    seed: _Seed = 0,
-    device: _Device = "cpu",
-    scheduler: _Scheduler = None,
+    recs: shared.OwnRecs = None,
+    groups: shared.Groups = None,
+    levels: shared.Levels = None,
+    k: shared.K = 10,
+    targets: shared.Targets = "ratings",
+    counting: shared.Counting = "split",
+    attention: shared.Attention = "visibility",
+    item_column: shared.ItemColumn = None,
+    columns: shared.Columns = None,
+    encoding: shared.Encoding = None,
+    seed: shared.Seed = 0,
+    device: shared.Device = "cpu",
+    scheduler: shared.Scheduler = None,
 ) -> None:
     "Score every user or item by its effect on unfairness."
-    with _reporting():
-        _check_outputs(context, out)
-        result = _call(context)
+    with reporting():
+        check_outputs(context, out)
+        result = call(context)
         write_table(result.scores, out)
-        _print([*result.findings(), f"Wrote {out}"])
+        show([*result.findings(), f"Wrote {out}"])
 
 # %% ../nbs/cli.ipynb #447ad0e6
 @app.command(epilog="Example: fairexplain rerank recs.csv --ratings train.csv --groups origins.csv --out lists.csv")
 def rerank(
     context: typer.Context,
-    recs: _Recs,
-    ratings: _Ratings,
+    recs: shared.Recs,
+    ratings: shared.Ratings,
     out: Annotated[str, Option(help="The lists, as .csv, .tsv, .parquet or .trec.", metavar="FILE")],
-    groups: _Groups = None,
-    levels: _Levels = None,
-    k: _K = 10,
-    bounds: Annotated[str | None, Option(help="Floors and ceilings: level,group,min,max.", metavar="FILE")] = None,
+    groups: shared.Groups = None,
+    levels: shared.Levels = None,
+    k: shared.K = 10,
+    bounds: shared.Bounds = None,
     exclude: Annotated[str | None, Option(help="What must not be shown: item, or user,item.", metavar="FILE")] = None,
     exclude_seen: Annotated[bool, Option("--exclude-seen", help="Show nobody what they have in --ratings.")] = False,
     pins: Annotated[
         str | None, Option(help="Items held at ranks: item,rank or user,item,rank.", metavar="FILE")
     ] = None,
-    method: _Method = "optimal",
-    targets: Annotated[str | None, Option(help=f"{_SHARES} Without --bounds, ratings is the default.")] = None,
-    counting: _Counting = "split",
-    attention: _Attention = "visibility",
-    tolerance: _Tolerance = 0,
-    cap: _Cap = None,
+    method: shared.Method = "optimal",
+    targets: Annotated[str | None, Option(help=f"{shared.SHARES} Without --bounds, ratings is the default.")] = None,
+    counting: shared.Counting = "split",
+    attention: shared.Attention = "visibility",
+    tolerance: shared.Tolerance = 0,
+    cap: shared.Cap = None,
     policy: Annotated[str | None, Option(help="Also save the prices, as JSON.", metavar="FILE")] = None,
     costs: Annotated[
         str | None, Option(help="Also save each bound's share and cost, as a table.", metavar="FILE")
     ] = None,
-    item_column: _ItemColumn = None,
-    columns: _Columns = None,
-    encoding: _Encoding = None,
-    scheduler: _Scheduler = None,
+    item_column: shared.ItemColumn = None,
+    columns: shared.Columns = None,
+    encoding: shared.Encoding = None,
+    scheduler: shared.Scheduler = None,
 ) -> None:
     """Re-rank candidates so that every provider group gets its share, or stays within its bounds.
 
     If the bounds cannot be met, the closest lists are written, and the exit code is 1.
     """
-    with _reporting():
+    with reporting():
         if policy and method != "optimal":
             raise InputError("Only the optimal method has prices to save. Drop --policy, or use --method optimal.")
         if costs and not bounds:
             raise InputError("Only bounds have costs to save. Pass --bounds FILE, or drop --costs.")
-        _check_outputs(context, out, policy, costs)
+        check_outputs(context, out, policy, costs)
         table_format(costs or out)
-        result = _call(context)
+        result = call(context)
         with all_or_nothing() as stage:
             write_table(result.lists, stage.file(out))
             if policy:
                 result.policy.save(stage.file(policy))
             if costs:
                 write_table(result.bounds, stage.file(costs))
-        _print([*result.findings(), f"Wrote {out}"])
+        show([*result.findings(), f"Wrote {out}"])
         if policy and result.policy.house and (result.policy.house.excluded or result.policy.house.own_pins):
-            _print([f"Note: {policy} holds users' ids with their items. Guard it as you do the ratings."], err=True)
-    _fail_if_broken(result)
+            show([f"Note: {policy} holds users' ids with their items. Guard it as you do the ratings."], err=True)
+    fail_if_broken(result)
 
 # %% ../nbs/cli.ipynb #5e778e45
 @app.command(
@@ -258,43 +170,43 @@ def rerank(
 )
 def attribute(
     context: typer.Context,
-    recs: _Recs,
-    ratings: _Ratings,
+    recs: shared.Recs,
+    ratings: shared.Ratings,
     out: Annotated[str, Option(help="The scores, as .csv, .tsv or .parquet.", metavar="FILE")],
-    measure: _Measure = "popularity",
+    measure: shared.Measure = "popularity",
     to: Annotated[str, Option(help="Score each user, item or interaction.")] = "user",
-    groups: _Groups = None,
-    levels: _Levels = None,
-    k: _K = 10,
+    groups: shared.Groups = None,
+    levels: shared.Levels = None,
+    k: shared.K = 10,
     segments: Annotated[str | None, Option(help="Also save the scores' sums by segment.", metavar="FILE")] = None,
     labelled: Annotated[bool, Option("--labelled", help="Say beside each score which segments it is in.")] = False,
-    recommender: _Recommender = None,
+    recommender: shared.Recommender = None,
     verify: Annotated[int, Option(help="Retrain it this many times, such as 50, to test the scores.")] = 0,
-    min_agreement: _MinAgreement = 0.4,
-    test: _Test = None,
-    users: _Users = None,
-    by: _By = None,
-    min_group: _MinGroup = 20,
+    min_agreement: shared.MinAgreement = 0.4,
+    test: shared.Test = None,
+    users: shared.Users = None,
+    by: shared.By = None,
+    min_group: shared.MinGroup = 20,
     period: Annotated[str | None, Option(help="Sum by day, week, month, quarter or year.")] = None,
-    targets: _Targets = "ratings",
-    counting: _Counting = "split",
-    weights: _Weights = None,
-    item_column: _ItemColumn = None,
-    columns: _Columns = None,
-    encoding: _Encoding = None,
-    scheduler: _Scheduler = None,
+    targets: shared.Targets = "ratings",
+    counting: shared.Counting = "split",
+    weights: shared.Weights = None,
+    item_column: shared.ItemColumn = None,
+    columns: shared.Columns = None,
+    encoding: shared.Encoding = None,
+    scheduler: shared.Scheduler = None,
 ) -> None:
     "Trace a measure of your lists to the users, items or interactions in the training log."
-    with _reporting():
-        _check_outputs(context, out, segments)
+    with reporting():
+        check_outputs(context, out, segments)
         if segments:
             table_format(segments)
-        result = _call(context)
+        result = call(context)
         with all_or_nothing() as stage:
             write_table(result.labelled() if labelled else result.scores, stage.file(out))
             if segments:
                 write_table(result.segments, stage.file(segments))
-        _print([*result.lines(), f"Wrote {out}"])
+        show([*result.lines(), f"Wrote {out}"])
 
 # %% ../nbs/cli.ipynb #fa504dfc
 @app.command(
@@ -302,39 +214,40 @@ def attribute(
 )
 def repair(
     context: typer.Context,
-    recs: _Recs,
-    ratings: _Ratings,
+    recs: shared.Recs,
+    ratings: shared.Ratings,
     out: Annotated[str, Option(help="The rows that stay, as .csv, .tsv or .parquet.", metavar="FILE")],
-    measure: _Measure = "popularity",
+    measure: shared.Measure = "popularity",
     budget: Annotated[str, Option(help="The most rows to remove, like 0.02 or 2%.", metavar="SHARE")] = "0.02",
-    groups: _Groups = None,
-    levels: _Levels = None,
-    k: _K = 10,
-    recommender: _Recommender = None,
-    min_agreement: _MinAgreement = 0.4,
-    test: _Test = None,
-    users: _Users = None,
-    by: _By = None,
-    min_group: _MinGroup = 20,
-    targets: _Targets = "ratings",
-    counting: _Counting = "split",
-    weights: _Weights = None,
-    item_column: _ItemColumn = None,
-    columns: _Columns = None,
-    encoding: _Encoding = None,
-    scheduler: _Scheduler = None,
+    groups: shared.Groups = None,
+    levels: shared.Levels = None,
+    k: shared.K = 10,
+    recommender: shared.Recommender = None,
+    rounds: Annotated[int | None, Option(help="Spend the budget in this many rounds; 6 to 12 by default.")] = None,
+    min_agreement: shared.MinAgreement = 0.4,
+    test: shared.Test = None,
+    users: shared.Users = None,
+    by: shared.By = None,
+    min_group: shared.MinGroup = 20,
+    targets: shared.Targets = "ratings",
+    counting: shared.Counting = "split",
+    weights: shared.Weights = None,
+    item_column: shared.ItemColumn = None,
+    columns: shared.Columns = None,
+    encoding: shared.Encoding = None,
+    scheduler: shared.Scheduler = None,
 ) -> None:
     "Remove the training rows that make a measure of your lists worst."
-    with _reporting():
-        _check_outputs(context, out)
-        result = _call(context)
+    with reporting():
+        check_outputs(context, out)
+        result = call(context)
         result.save(out)
-        _print([*result.findings(), f"Wrote {out}"])
+        show([*result.findings(), f"Wrote {out}"])
 
 # %% ../nbs/cli.ipynb #4557e71b
 def _gate(result: Any, as_json: bool) -> None:
-    _print([json.dumps(result.summary())] if as_json else result.lines())
-    _fail_if_broken(result)
+    show([json.dumps(result.summary())] if as_json else result.lines())
+    fail_if_broken(result)
 
 
 @app.command(
@@ -343,28 +256,28 @@ def _gate(result: Any, as_json: bool) -> None:
 )
 def measure(
     context: typer.Context,
-    recs: _Recs,
-    ratings: _Ratings,
-    groups: _Groups = None,
-    levels: _Levels = None,
-    k: _K = 10,
-    test: _Test = None,
-    users: _Users = None,
-    by: _By = None,
-    min_group: _MinGroup = 20,
-    require: _Require = None,
-    targets: _Targets = "ratings",
-    counting: _Counting = "split",
-    weights: _Weights = None,
-    as_json: _Json = False,
-    item_column: _ItemColumn = None,
-    columns: _Columns = None,
-    encoding: _Encoding = None,
-    scheduler: _Scheduler = None,
+    recs: shared.Recs,
+    ratings: shared.Ratings,
+    groups: shared.Groups = None,
+    levels: shared.Levels = None,
+    k: shared.K = 10,
+    test: shared.Test = None,
+    users: shared.Users = None,
+    by: shared.By = None,
+    min_group: shared.MinGroup = 20,
+    require: shared.Require = None,
+    targets: shared.Targets = "ratings",
+    counting: shared.Counting = "split",
+    weights: shared.Weights = None,
+    as_json: shared.Json = False,
+    item_column: shared.ItemColumn = None,
+    columns: shared.Columns = None,
+    encoding: shared.Encoding = None,
+    scheduler: shared.Scheduler = None,
 ) -> None:
     "Measure the accuracy and fairness of lists, with intervals."
-    with _reporting():
-        _gate(_call(context), as_json)
+    with reporting():
+        _gate(call(context), as_json)
 
 # %% ../nbs/cli.ipynb #e041f026
 PICTURES = (".png", ".svg", ".pdf")
@@ -377,31 +290,31 @@ PICTURES = (".png", ".svg", ".pdf")
 def compare(
     context: typer.Context,
     recs: Annotated[list[str], Argument(help="Two or more sets of lists for the same users, the baseline first.")],
-    ratings: _Ratings,
-    groups: _Groups = None,
-    levels: _Levels = None,
-    k: _K = 10,
-    test: _Test = None,
-    users: _Users = None,
-    by: _By = None,
-    min_group: _MinGroup = 20,
-    require: _Require = None,
-    targets: _Targets = "ratings",
-    counting: _Counting = "split",
-    weights: _Weights = None,
-    as_json: _Json = False,
+    ratings: shared.Ratings,
+    groups: shared.Groups = None,
+    levels: shared.Levels = None,
+    k: shared.K = 10,
+    test: shared.Test = None,
+    users: shared.Users = None,
+    by: shared.By = None,
+    min_group: shared.MinGroup = 20,
+    require: shared.Require = None,
+    targets: shared.Targets = "ratings",
+    counting: shared.Counting = "split",
+    weights: shared.Weights = None,
+    as_json: shared.Json = False,
     plot: Annotated[str | None, Option(help="Draw the comparison, as .png, .svg or .pdf.", metavar="FILE")] = None,
-    item_column: _ItemColumn = None,
-    columns: _Columns = None,
-    encoding: _Encoding = None,
-    scheduler: _Scheduler = None,
+    item_column: shared.ItemColumn = None,
+    columns: shared.Columns = None,
+    encoding: shared.Encoding = None,
+    scheduler: shared.Scheduler = None,
 ) -> None:
     "Say how sets of lists differ, which differences are real, and who pays."
-    with _reporting():
+    with reporting():
         if plot:
             one_of("The ending of --plot", Path(plot).suffix.lower(), PICTURES)
-            protect([plot], _inputs(context))
-        result = _call(context)
+            protect([plot], inputs_of(context))
+        result = call(context)
         if plot:
             with all_or_nothing() as stage:
                 result.plot().savefig(stage.file(plot), dpi=150)
@@ -417,9 +330,9 @@ def reproduce(
     out: Annotated[str | None, Option(help="The folder: reports, or reports/quick.", metavar="DIR")] = None,
     settings: Annotated[str | None, Option(help="Your own changes to settings.ini.", metavar="FILE")] = None,
     seed: Annotated[int | None, Option(help="Another seed than the settings'.")] = None,
-    device: _Device = "cpu",
-    scheduler: _Scheduler = None,
+    device: shared.Device = "cpu",
+    scheduler: shared.Scheduler = None,
 ) -> None:
     "Rerun the papers' tables and figures."
-    with _reporting():
-        _print(f"Wrote {path}" for path in _call(context))
+    with reporting():
+        show(f"Wrote {path}" for path in call(context))

@@ -53,6 +53,8 @@ website:
       - { section: The two papers, contents: "papers/*.ipynb" }
       - { section: Reports, contents: "report/*.ipynb" }
       - { section: Commands, contents: "commands/*.ipynb" }
+      - { section: Computing an audit, contents: "auditing/*.ipynb" }
+      - { section: Wording an audit, contents: "findings/*.ipynb" }
       - { section: Reproductions, contents: "reproductions/*.ipynb" }
+      - { section: The command line, contents: ["terminal/*.ipynb", cli.ipynb] }
       - registry.ipynb
-      - cli.ipynb

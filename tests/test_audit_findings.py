@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import fairexplain as fx
-from fairexplain.commands.evidence import Sources, read_evidence
+from fairexplain.auditing.evidence import Sources, read_evidence
 from fairexplain.commands.inputs import Grouping
 from fairexplain.commands.provider_study import Fixing, study_providers
 from fairexplain.commands.summary import provider_findings

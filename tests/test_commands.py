@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import fairexplain as fx
-from fairexplain.commands.evidence import hold_out
+from fairexplain.auditing.evidence import hold_out
 from fairexplain.data.interactions import in_both
 from fairexplain.data.splits import split
 
@@ -91,9 +91,9 @@ def test_imports_run_one_way():
         ["attribution", "rerankers", "tracing"],
         ["serving"],
         ["report"],
-        ["papers"],
+        ["papers", "findings", "terminal"],
         ["commands"],
-        ["reproductions"],
+        ["auditing", "reproductions"],
     ]
     height = {name: number for number, layer in enumerate(layers) for name in layer}
     edges = set()

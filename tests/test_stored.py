@@ -14,7 +14,7 @@ from pkgutil import resolve_name
 import pytest
 
 import fairexplain as fx
-from fairexplain.commands.audit import Audit
+from fairexplain.auditing.saved import Audit
 from fairexplain.commands.reproduce import write_index
 from fairexplain.models.rankers import item_knn
 

@@ -13,14 +13,13 @@ from .inputs import Data, Grouping, Levels, Recs
 from .measurement import Measurement, measurement, replicates_of
 from .measuring import By, Question, Segmenting
 from .public import public
-from ..data.errors import InputError, shown
 from ..data.executor import Scheduler, running_on
 from ..data.groups import Groups
 from ..data.interactions import Interactions
 from ..io.tables import Reading, Source
 from ..io.weights import Weights
 from ..measures.lists import list_measures
-from ..measures.rules import Check, measure_named, read_rules
+from ..measures.rules import Check, measure_named, rules_for_one_set
 from ..measures.user_groups import SMALLEST_GROUP
 
 # %% ../../nbs/commands/07_measure.ipynb #64f01fbf
@@ -46,10 +45,7 @@ def measure(
     scheduler: Scheduler = None,  # a Dask client or address, to read a folder of Parquet files
 ) -> Measurement:
     "The accuracy and fairness of each user's top `k`, with intervals."
-    rules = read_rules(require)
-    for rule in rules:
-        if rule.of_change:
-            raise InputError(f"The rule {shown(rule.text)} is about a change, which needs two sets. Use compare.")
+    rules = rules_for_one_set(require)
     grouping = Grouping(groups, levels, item_column, targets, counting)
     segmenting = Segmenting(users, by, min_group)
     question = Question(ratings, k, test, grouping, segmenting, weights, Reading(encoding, columns))

@@ -43,6 +43,7 @@ class Segmenting:
     by: By = None
     min_group: int = SMALLEST_GROUP
     always: bool = False  # whether to group by activity even if neither of the first two is given
+    may_lack: bool = False  # whether a table of users may give no groups at all, when `by` names none
 
     def __post_init__(self) -> None:
         at_least("min_group", self.min_group, 2)
@@ -76,7 +77,8 @@ class Segmenting:
         attributes = asked or _usual_attributes(audience)
         found = {name_of(factors): audience.groups_by(factors) for factors in attributes}
         too_coarse = [name for name, groups in found.items() if len(groups.names) < 2]
-        if is_wanted and too_coarse and (asked or len(too_coarse) == len(found)):
+        is_useless = len(too_coarse) == len(found) and not self.may_lack
+        if is_wanted and too_coarse and (asked or is_useless):
             subject = f"{shown(too_coarse[0])} gives no" if asked else "No column of the users table gives"
             raise InputError(
                 f"{subject} two groups of {self.min_group} or more among the {counted.sum():,} users who count. "
