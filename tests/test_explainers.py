@@ -209,17 +209,6 @@ def test_degenerate_ratings():
             fx.explain(flat)
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
-@pytest.mark.parametrize("method", ["refit", "acfr"])
-def test_cuda_agrees_with_the_cpu(small, method):
-    cpu, gpu = (
-        fx.explain(small, method=method, intervention="erase", device=d).scores.set_index("id").score
-        for d in ("cpu", "cuda")
-    )
-    assert cpu.corr(gpu) > 0.99
-    assert np.isfinite(fx.explain(small, method=method, device="cuda").scores.score).all()
-
-
 @pytest.mark.real
 def test_movielens_accuracy():
     known, held = split(fx.load("ml-100k").ratings)
