@@ -1,4 +1,5 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
+OLDER_PYTHON ?= python3.13
 BIN := .venv/bin
 READY := .venv/ready
 export PATH := $(CURDIR)/$(BIN):$(PATH)
@@ -8,7 +9,7 @@ export PATH := $(CURDIR)/$(BIN):$(PATH)
 report: $(READY)  ## Audit the synthetic catalogue into fairexplain-report/
 	$(BIN)/fairexplain audit
 
-$(READY): pyproject.toml constraints.txt
+$(READY): pyproject.toml constraints.txt .python-version
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
 	touch $@
@@ -52,9 +53,9 @@ peers: .venv-peers/ready
 	.venv-peers/bin/pip install --quiet --requirement $<
 	touch $@
 
-# rectools needs an older numpy than the other peers.
+# rectools needs an older Python and numpy than the other peers.
 .venv-rectools/ready:
-	$(PYTHON) -m venv .venv-rectools
+	$(OLDER_PYTHON) -m venv .venv-rectools
 	.venv-rectools/bin/pip install --quiet rectools==0.19.0 pyarrow==21.0.0
 	touch $@
 

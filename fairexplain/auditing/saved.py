@@ -53,7 +53,7 @@ class Audit:
             content = json.loads(path.read_bytes())
             if content["format"] == FORMAT and content["version"] <= VERSION and "files" in content:
                 return cls(path.parent, content)
-        except (OSError, ValueError, KeyError, TypeError):
+        except OSError, ValueError, KeyError, TypeError:
             pass
         raise InputError(f"{path} is not the summary of an audit that this release can read.")
 

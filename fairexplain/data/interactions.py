@@ -151,7 +151,7 @@ class Interactions:
             columns["timestamp"] = self.time
         return pd.DataFrame(columns)
 
-    def noting(self, count: float, note: str) -> Self:
+    def noting(self, count: float | np.integer, note: str) -> Self:
         "The same interactions, with a note that starts with `count`, unless that is zero."
         if not count:
             return self

@@ -150,7 +150,7 @@ def open_table(source: str | PathLike[str], encoding: str | None) -> Content:
     path = Path(source).expanduser()
     try:
         return _content(path, encoding or "utf-8")
-    except (InputError, MemoryError):
+    except InputError, MemoryError:
         raise
     except FileNotFoundError:
         raise InputError(f"there is no file at {str(path)!r}. Check the path.") from None

@@ -60,7 +60,7 @@ class Replicates:
     users: int  # who count for this figure
     sums: Matrix  # buckets × statistics
 
-    def __sub__(self, other: "Replicates") -> "Replicates":
+    def __sub__(self, other: Replicates) -> Replicates:
         "The replicates of a difference between two figures on the same users."
         return Replicates(
             whole=self.whole - other.whole,

@@ -28,7 +28,7 @@ class Html:
 
     markup: Markup
 
-    def __add__(self, other: "Html") -> "Html":
+    def __add__(self, other: Html) -> Html:
         return Html(self.markup + other.markup)
 
     def __repr__(self) -> str:

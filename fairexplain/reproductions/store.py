@@ -104,7 +104,7 @@ def _key(*things: object) -> str:
     "A hash of `things`. What cannot be hashed gets a new key each time, and so is never reused."
     try:
         return str(joblib.hash(_described(things, set())))
-    except (PicklingError, TypeError):
+    except PicklingError, TypeError:
         return uuid.uuid4().hex
 
 # %% ../../nbs/reproductions/01_store.ipynb #b9455a48

@@ -70,10 +70,10 @@ class Columns:
     def __len__(self) -> int:
         return len(self.gain)
 
-    def __getitem__(self, which: Array) -> "Columns":
+    def __getitem__(self, which: Array) -> Columns:
         return Columns(self.source[which], self.block[which], self.gain[which], self.change[which])
 
-    def __add__(self, more: "Columns") -> "Columns":
+    def __add__(self, more: Columns) -> Columns:
         return Columns(
             source=np.append(self.source, more.source),
             block=np.append(self.block, more.block),

@@ -58,11 +58,11 @@ class Learner:
     def item_prices(self) -> Numbers:
         "Each item's price. The rows' prices are centred first, which matters only under `full` counting."
         centred = self.prices - self._by_level(np.maximum(self.prices * self.low, self.prices * self.high))
-        of_kind = _sums(self.cell_kind, self.cell_amount * centred[self.cell_row], self.kind.max() + 1)
+        of_kind = _sums(self.cell_kind, self.cell_amount * centred[self.cell_row], int(self.kind.max()) + 1)
         return of_kind[self.kind]
 
     def _load(self, items: Positions, weights: Numbers) -> Numbers:
-        of_kind = _sums(self.kind[items], weights, self.kind.max() + 1)
+        of_kind = _sums(self.kind[items], weights, int(self.kind.max()) + 1)
         return _sums(self.cell_row, self.cell_amount * of_kind[self.cell_kind], len(self.prices))
 
     def _step(self, usual: Numbers, lists: int) -> Numbers:

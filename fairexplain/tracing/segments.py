@@ -24,14 +24,14 @@ class Segments(NamedTuple):
     members: sparse.csr_array  # entities × segments. A co-production counts in part for each of its countries
 
     @classmethod
-    def of(cls, names: pd.Index, segment: Array) -> "Segments":
+    def of(cls, names: pd.Index, segment: Array) -> Segments:
         "From each entity's place in `names`, which is -1 for one in no segment."
         is_in = segment >= 0
         entries = np.ones(is_in.sum(), np.float32), segment[is_in], starts_of(is_in)
         return cls(names, sparse.csr_array(entries, shape=(len(segment), len(names))))
 
     @classmethod
-    def by_quartiles(cls, numbers: Array) -> "Segments":
+    def by_quartiles(cls, numbers: Array) -> Segments:
         found = bands(numbers)
         return cls.of(found.categories, found.codes)
 
