@@ -7,8 +7,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from fairexplain.commands.attribute import attribute as attribute
     from fairexplain.auditing.audit import audit as audit
+    from fairexplain.commands.attribute import attribute as attribute
     from fairexplain.commands.compare import compare as compare
     from fairexplain.commands.explain import explain as explain
     from fairexplain.commands.measure import measure as measure
