@@ -211,20 +211,21 @@ def with_usual_names(name: str) -> pd.DataFrame:
 
 def lenskit_measures() -> dict[str, Any]:
     "From frames, as a user would: accuracy and Gini of the top 10."
-    from lenskit.data import ItemListCollection
-    from lenskit.metrics import NDCG, ListGini, LogRankWeight, Precision, Recall, RunAnalysis
+    from lenskit.data import ItemListCollection, Vocabulary
+    from lenskit.metrics import NDCG, ListGini, LogRankWeight, MeasurementCollector, Precision, Recall
 
     recs, train, test = map(with_usual_names, ["recs", "train", "test"])
 
     def analyse() -> dict[str, float]:
         metrics = {"ndcg": NDCG(10, weight=LogRankWeight(offset=1)), "recall": Recall(), "precision": Precision(10)}
-        analysis = RunAnalysis()
-        for name, metric in (metrics | {"gini": ListGini(n=10, items=train.item_id.nunique())}).items():
-            analysis.add_metric(metric, name)
+        gini = ListGini(n=10, items=Vocabulary(train.item_id.unique()))
+        collector = MeasurementCollector()
+        for name, metric in (metrics | {"gini": gini}).items():
+            collector.add_metric(metric, name)
         lists = [ItemListCollection.from_df(frame, "user_id") for frame in (recs, test[["user_id", "item_id"]])]
-        found = analysis.measure(*lists)
-        means = found.list_metrics(fill_missing=False)[list(metrics)].dropna().mean()  # over the users with tests
-        return means.to_dict() | {"gini": found.global_metrics()["gini"]}
+        overall, by_user = collector.measure_run(*lists)
+        means = by_user[list(metrics)].dropna().mean()  # over the users with tests
+        return means.to_dict() | {"gini": overall["gini"]}
 
     return fastest(analyse, repeats=3)
 
