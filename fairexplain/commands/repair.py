@@ -40,7 +40,7 @@ from ..measures.user_groups import SMALLEST_GROUP
 from ..models.protocol import Recommender
 from ..report.estimates import written
 from ..report.page import bullets, percent
-from ..tracing.repairing import Round, only, repair_rounds
+from ..tracing.repairing import Predicting, Retraining, Round, only, repair_rounds
 from ..tracing.trace import Case
 from ..tracing.verifying import hides_own_items, lists_by, reseeded
 
@@ -226,7 +226,9 @@ def repair(
         is_held_out = _held_out(has_list & (real is not None))
         steering, judging = _steering_and_judging(case)
         steers = has_list & ~is_held_out
-        states = repair_rounds(steering, opened.log, opened.choice.recipe, real, rows, allowance, steers, rounds)
+        recipe = opened.choice.recipe
+        source = Predicting(steering, opened.log, recipe) if real is None else Retraining(steering, real)
+        states = repair_rounds(steering, opened.log, recipe, source, rows, allowance, steers, rounds)
 
     is_judge = is_held_out if is_held_out.any() else has_list
     judges = (

@@ -116,7 +116,7 @@ def repair_rounds(
     case: Case,
     log: Log,  # of the case's data
     recipe: Recipe,
-    recommender: Recommender | None,
+    source: Retraining | Predicting,  # of the lists after each round
     rows: Array,  # how many rows of the file each interaction stands for
     allowance: int,  # of rows, in all
     steers: Array,  # for each user
@@ -125,7 +125,6 @@ def repair_rounds(
 ) -> list[Round]:
     "The state at the start, and after each round up to the best."
     measure = case.measure
-    source = Predicting(case, log, recipe) if recommender is None else Retraining(case, recommender)
     sign = -1 if measure.higher_is_better else 1
     best_possible = measure.bounds[1] if measure.higher_is_better else measure.bounds[0]
 
