@@ -23,6 +23,7 @@ from ..data.errors import noting_short_stops
 from ..data.ids import Array
 from ..data.interactions import SIDES
 from ..findings.facts import RatingErrors, Remedy
+from ..findings.words import quoted
 from ..models.factors import FactorModel, Ridge
 from ..models.imputer import spectral_imputer
 from ..models.solver import train
@@ -154,7 +155,7 @@ CLEARLY = 3  # standard errors
 def _remedy(study: RatingStudy, advice: Advice) -> Remedy:
     top = advice.scores.head(min(LEADERS, advice.picks))
     titles = top.get("name", pd.Series(index=top.index)).astype("str").replace("", None)
-    items = ("“" + titles + "”").fillna("item " + top.id.astype("str"))
+    items = titles.map(quoted, na_action="ignore").astype("str").fillna("item " + top.id.astype("str"))
     traits = study.traits[(study.traits.by == advice.by) & (study.traits.fairness == advice.measure)]
     clear = traits[traits["mean"] - CLEARLY * traits.error > advice.scores.score.mean()]
     return Remedy(
@@ -163,7 +164,7 @@ def _remedy(study: RatingStudy, advice: Advice) -> Remedy:
         picks=advice.picks,
         fall=-advice.effect / study.accuracy["SVD++"][advice.measure],
         leaders=list(items) if advice.by == "item" else [],
-        traits=[f"“{trait}”" for trait in clear.trait.head(LEADERS)],
+        traits=[quoted(trait) for trait in clear.trait.head(LEADERS)],
     )
 
 

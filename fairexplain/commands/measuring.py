@@ -145,8 +145,12 @@ def notes_on_test(is_tested: Array, test: Interactions) -> list[str]:
     "What was dropped from the test interactions, and who is left out of the accuracy."
     untested = np.count_nonzero(~is_tested)
     unlisted = np.count_nonzero(test.counts("user")) - is_tested.sum()
-    left_out = {"with no test ratings": untested, "with no list": unlisted}
-    return [*test.notes, *(f"Accuracy leaves out {count:,} user(s) {why}." for why, count in left_out.items() if count)]
+    left_out = {"with no test rows": untested, "with no list": unlisted}
+    notes = list(test.notes)
+    for why, count in left_out.items():
+        if count:
+            notes.append(f"Accuracy leaves out {count:,} {'user' if count == 1 else 'users'} {why}.")
+    return notes
 
 # %% ../../nbs/commands/05_measuring.ipynb #61150300
 class Read(NamedTuple):

@@ -89,13 +89,16 @@ def on_effect(facts: Facts, option: Option) -> str:
 def on_cost(facts: Facts, option: Option) -> str:
     change = option.accuracy_change
     if option.kind == "nothing":
-        return "No accuracy, and no work."
+        return "None."
     if change is None:
         return "The cost in accuracy is unknown: pass --test to measure it."
     after = option.measures["ndcg"]
     goes = "is predicted to go" if option.kind == "repair" else "goes"
+    before = after - change.value
+    if amount("ndcg", before) == amount("ndcg", after):
+        return f"Accuracy {'is predicted to stay' if option.kind == 'repair' else 'stays'} at {amount('ndcg', after)}."
     doubt = ", a change that could be luck" if change.low <= 0 <= change.high else ""
-    return f"Accuracy {goes} {move('ndcg', after - change.value, after)}{doubt}."
+    return f"Accuracy {goes} {move('ndcg', before, after)}{doubt}."
 
 
 def on_who_pays(facts: Facts, option: Option) -> list[str]:

@@ -68,6 +68,8 @@ def figures_table(facts: Facts) -> Html:
     explained = set()
     rows = []
     for name, figure in facts.measures.items():
+        if name == "adjusted_gap.activity":  # users of like activity cannot differ by it
+            continue
         kind = name.partition(".")[0]
         words = term(name)
         meaning = "" if kind in explained else words.meaning
@@ -151,7 +153,7 @@ def _stages_part(facts: Facts) -> Html:
     parts = []
     for group, name in groups:
         is_behind = group.lists < group.target
-        lines = on_stages(facts, group, name) if is_behind else [f"{opening(name)} ends with its due or more."]
+        lines = on_stages(facts, group, name) if is_behind else [f"The share of {name} ends at its due or above."]
         parts += [say(*lines), stages_picture(facts, group, name)]
     return together(tag("h3", "From the catalogue to the user"), *parts) if parts else together()
 
@@ -169,12 +171,12 @@ def _causes_part(facts: Facts, tracing: Tracing) -> Html:
         for cause in tracing.segments
     ]
     items = [[named(item.name), share(item.interactions), share(item.lists)] for item in tracing.items]
-    parts = [say(f"This part is about {name.name}, which is {now} today.", name.meaning)]
+    parts = [say(f"This part is about {name.name}, which is {now} today.")]
     if segments:
         parts.append(say(f"These {rows} worsen it more than others do, beyond chance. Segments may overlap."))
         parts.append(grid([opening(rows), "How many", "Train without", "Predicted figure"], segments))
     else:
-        parts.append(say(*on_log(facts)))
+        parts.append(say(on_log(facts)[0]))
     if items:
         parts.append(say(f"The single items whose {rows} worsen it most:"))
         parts.append(grid(["Item", f"Share of {rows}", "Share of recommendations"], items))
@@ -215,7 +217,7 @@ def option_part(facts: Facts, option: Option) -> Html:
         "Effect": [on_effect(facts, option)],
         "Cost": [on_cost(facts, option)],
         "Who pays": on_who_pays(facts, option),
-        "Note": on_limits(facts, option),
+        "Note": on_limits(facts, option) + (["Its lists are in lists.csv."] if option.name == facts.shipped else []),
     }
     if is_futile:
         return render(OPTION, name=option.name, label=badge("little help"), lines=lines, command="")

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['MOST_CONCERNS', 'ANCHORS', 'SCREEN', 'yardstick_table', 'definitions', 'dues_picture', 'stages_picture',
-           'options_table', 'main_columns', 'first_screen']
+           'options_table', 'on_kinds', 'main_columns', 'first_screen']
 
 # %% ../../nbs/findings/10_first_screen.ipynb #557ff5c8
 from markupsafe import Markup
@@ -65,8 +65,10 @@ def dues_picture(facts: Facts) -> Html:
 
 def stages_picture(facts: Facts, group: Group, name: str) -> Html:
     rows = [Bar(stage.label, stage.share, share(stage.share), mark=group.target) for stage in stages(facts, group)]
-    caption = f"The share of {name} at each stage. The tick is its due. By position, the top of a list counts for more."
-    return bars(rows, caption)
+    caption = f"The share of {name} at each stage. The tick is its due."
+    if facts.audited.depth > facts.audited.k:
+        caption += " Candidates are the items that the recommender scores highest."
+    return bars(rows, f"{caption} By position, the top of a list counts for more.")
 
 # %% ../../nbs/findings/10_first_screen.ipynb #1fea420a
 def options_table(facts: Facts, measures: dict[str, str]) -> Html:
@@ -78,6 +80,16 @@ def options_table(facts: Facts, measures: dict[str, str]) -> Html:
         label = Markup("{} {}").format(name, badge("advised")) if option is chosen else name
         rows.append([label, *(amount(measure, option.measures[measure]) for measure in measures)])
     return grid(["", *measures.values()], rows)
+
+
+def on_kinds(facts: Facts) -> str:
+    "What the options in the table are."
+    meanings = {
+        "rerank": "To re-rank is to swap some items of a list for others among that user's candidates.",
+        "repair": "To repair is to retrain without the most harmful rows.",
+    }
+    kinds = {option.kind for option in facts.options}
+    return " ".join(meaning for kind, meaning in meanings.items() if kind in kinds)
 
 
 def main_columns(facts: Facts) -> dict[str, str]:
@@ -120,7 +132,7 @@ def first_screen(facts: Facts) -> Html:
         yardstick_table(facts, MOST_CONCERNS) + tag("p", definitions(facts), "small"),
         dues_picture(facts),
         stages_picture(facts, *group) if group else together(),
-        options_table(facts, main_columns(facts)),
+        options_table(facts, main_columns(facts)) + tag("p", on_kinds(facts), "small"),
     ]
     cards = zip(answers(facts), pictures, ANCHORS)
     return render(SCREEN, warning=on_stand_in(facts), title=facts.data.title, scope=_scope(facts), cards=cards)

@@ -115,7 +115,12 @@ def dues(facts: Standing) -> list[Due]:
     can_judge = facts.audited.users >= FEWEST_USERS
     level = main_level(facts)
     groups = level.under[:NAMED] if level else []
-    found = [Due(group.name, group.lists, group.target, group.is_short and can_judge) for group in groups]
+    of_providers = [Due(group.name, group.lists, group.target, group.is_short and can_judge) for group in groups]
+    return of_providers + _other_dues(facts)
+
+
+def _other_dues(facts: Standing) -> list[Due]:
+    found = []
     if facts.tail:
         found.append(Due("The tail", facts.tail.lists, facts.tail.target, grade_of_tail(facts) == Grade.UNFAIR))
     of_users = []
@@ -123,26 +128,34 @@ def dues(facts: Standing) -> list[Due]:
         worst, *_, best = sorted(audience.groups, key=accuracy_of)
         if is_judged(facts, audience) and accuracy_of(best):
             is_short = grade_of_audience(facts, audience) == Grade.UNFAIR
-            who = f"Users with {audience.name} {worst.name}"
+            who = f"Users with {audience.name} “{worst.name}”"
             of_users.append(Due(who, accuracy_of(worst), accuracy_of(best), is_short))
     return found + sorted(of_users, key=lambda each: (not each.is_short, each.gets / each.due))[:1]
+
+
+def _short_providers(facts: Standing, level: Level | None) -> list[str]:
+    "The groups that are short, by name if they are few."
+    if level is None or grade_of_level(facts, level) != Grade.UNFAIR:
+        return []
+    if not level.short:
+        return [f"many small groups by {named(level.name)}"]
+    names = listed([named(group.name) for group in level.under[:NAMED] if group.is_short])
+    if level.short <= NAMED:
+        return [names]
+    return [f"{level.short:,} groups by {named(level.name)} (most of all {names})"]
 
 
 def losers(facts: Standing) -> Answer:
     "The answer to the second question."
     level = main_level(facts)
-    short = [each.who for each in dues(facts) if each.is_short]
-    phrases = [who[0].lower() + who[1:] if who.startswith(("The tail", "Users with")) else who for who in short]
-    if level and grade_of_level(facts, level) == Grade.UNFAIR:
-        shown = min(level.short, NAMED)
-        if level.short > shown:
-            phrases.insert(shown, f"{level.short - shown:,} more by {level.name}")
-        if not level.short:
-            phrases.insert(0, f"many small groups by {level.name}")
+    if level and grade_of_level(facts, level) != Grade.UNFAIR:  # another level may be unfair, though
+        level = next((each for each in facts.levels if grade_of_level(facts, each) == Grade.UNFAIR), level)
+    short = _short_providers(facts, level)
+    short += [each.who[0].lower() + each.who[1:] for each in _other_dues(facts) if each.is_short]
 
     sentences = []
     if level and level.shut_out:
         sentences.append(f"Never recommended at all: {listed(level.shut_out, NAMED)}.")
     sentences.append(on_tail(facts)[-1])
-    headline = f"To {listed(phrases, most=2 * NAMED)}." if phrases else "Nobody can be shown to be short."
+    headline = f"To {', and to '.join(short)}." if short else "Nobody can be shown to get too little."
     return Answer("To whom?", headline, sentences)

@@ -11,7 +11,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy.stats import spearmanr
+import pandas as pd
 
 from ..data.executor import executor
 from ..data.ids import Array
@@ -104,7 +104,7 @@ def lds(predicted: Array, real: Array) -> LDS:
     "From each trial's predicted and real fall. It is NaN if either never varies, or there are hardly any trials."
     if len(real) <= 3 or not np.ptp(predicted) or not np.ptp(real):
         return LDS(np.nan, np.nan, np.nan)
-    rho = float(spearmanr(predicted, real).statistic)
+    rho = float(pd.Series(predicted).rank().corr(pd.Series(real).rank()))  # Spearman's; scipy.stats is slow to load
     centre = np.arctanh(np.clip(rho, -0.9999, 0.9999))
     reach = NORMAL_REACH * np.sqrt((1 + rho**2 / 2) / (len(real) - 3))
     return LDS(rho, min(float(np.tanh(centre - reach)), rho), max(float(np.tanh(centre + reach)), rho))
