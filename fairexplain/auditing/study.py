@@ -7,6 +7,7 @@ __all__ = ['OF_A_MEASUREMENT', 'OF_A_CERTIFICATE', 'Study', 'run_study']
 
 # %% ../../nbs/auditing/12_study.ipynb #70c05d34
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -23,11 +24,12 @@ from .subject import Subject, read_subject
 from ..commands.explanation import ranked
 from ..commands.measurement import measured
 from ..data.executor import running_on
-from ..data.running import progress
+from ..data.running import beside, progress
 from ..findings.advice import advised
-from ..findings.facts import Facts, Option
+from ..findings.facts import Facts, Option, Standing
 from ..findings.verdict import FEWEST_USERS, Grade, broken_lines, concerns
 from ..serving.policy import Policy
+from ..tracing.rows import without_blas_threads
 
 # %% ../../nbs/auditing/12_study.ipynb #968fdcc9
 @dataclass
@@ -121,7 +123,7 @@ def _add_rating_errors(study: Study, subject: Subject) -> None:
     study.figures |= rating_study.rating_summary(found)
 
 
-def _from_the_log(subject: Subject, facts: Facts) -> tuple[Traced | None, Option | None]:
+def _from_the_log(subject: Subject, facts: Standing) -> tuple[Traced | None, Option | None]:
     "The trace, and the repair if there is anything to repair."
     if facts.audited.users < FEWEST_USERS:
         return None, None
@@ -138,14 +140,21 @@ def _study_lists(subject: Subject) -> Study:
     if survey.bounds is not None:
         study.tables["bound_checks"] = survey.bounds
 
-    trials = Trials(subject, study.facts)
-    options = [trials.option(fix) for fix in progress(trials.fixes, "Re-ranking")] + trials.without_a_fix()
-    traced, repair = _from_the_log(subject, study.facts)
-    study.learn(attribution=traced and traced.tracing, options=options + ([repair] if repair else []))
+    with without_blas_threads():  # both halves would set this, and the later to finish would leave it set
+        tracing = beside(partial(_from_the_log, subject, survey.standing))
+        trials = Trials(subject, survey.standing)
+        options = [trials.option(fix) for fix in progress(trials.fixes, "Re-ranking")]
+        study.learn(options=options + trials.without_a_fix())
+        if trials.fixes:
+            _add_shipment(study, trials)
+        traced, repair = tracing.result()
+
+    if repair:
+        study.learn(options=[*study.facts.options, repair])
+    if traced:
+        study.learn(attribution=traced.tracing)
     if traced and traced.segments is not None:
         study.tables["segments"] = traced.segments[traced.segments.users >= subject.plan.segmenting.min_group]
-    if trials.fixes:
-        _add_shipment(study, trials)
     return study
 
 
