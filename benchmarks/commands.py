@@ -59,13 +59,6 @@ def start_up(folder: Path) -> Rows:
     )
 
 
-def audit_overhead(folder: Path) -> Rows:
-    whole = command("audit", "ml-100k", "--out", folder / "audit")
-    computing = json.loads((folder / "audit/summary.json").read_text())["computing_seconds"]
-    rest = type(whole)(whole.seconds - computing, whole.gib)
-    yield row("audit: start-up, notebook, plots and HTML", "ml-100k", rest, "the whole audit", whole.seconds, 1 / 4)
-
-
 def _audited(folder: Path) -> str:
     summary = json.loads((folder / "audit/summary.json").read_text())
     disparity = max(summary["providers"]["after"]["disparity"].values())
