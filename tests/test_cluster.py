@@ -6,7 +6,7 @@ import threading
 import numpy as np
 import pandas as pd
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, get_task_stream
 
 import fairexplain as fx
 from fairexplain.data.executor import ThisMachine, Workers, executor, running_on
@@ -132,3 +132,30 @@ def test_executor_contract(client, remote):
         with pytest.raises(ZeroDivisionError):
             where.run(divmod, [(1, 1), (1, 0)])
     assert isinstance(executor(), ThisMachine)
+
+
+def test_an_audit_of_a_folder_of_candidates_equals_the_local_one(small, client, tmp_path):
+    ratings = small.ratings.frame()
+    test = ratings.sample(frac=0.2, random_state=0)
+    train = ratings.drop(test.index)
+    recs = fx.recommend(train, n=50)
+    (tmp_path / "recs").mkdir()
+    for part, rows in recs.groupby(recs.user % 3):
+        rows.to_parquet(tmp_path / f"recs/part-{part}.parquet")
+    options = {"ratings": train, "groups": small.items, "recs": tmp_path / "recs", "test": test}
+    local = fx.audit(**options, out=tmp_path / "local")
+    with get_task_stream(client) as tasks:
+        remote = fx.audit(**options, out=tmp_path / "remote", scheduler=client.scheduler.address)
+
+    assert len({task["worker"] for task in tasks.data}) == 2
+    assert remote.summary["files"] == local.summary["files"]
+    assert remote.summary["findings"][:2] == local.summary["findings"][:2]
+    assert remote.facts.provenance.inputs == local.facts.provenance.inputs
+    assert [cause.segment for cause in remote.facts.attribution.segments] == [
+        cause.segment for cause in local.facts.attribution.segments
+    ]
+    assert remote.facts.rating_errors.typical == pytest.approx(local.facts.rating_errors.typical, rel=1e-3)
+    for there, here in zip(remote.facts.options, local.facts.options, strict=True):
+        assert there.measures == pytest.approx(here.measures, abs=0.02)
+    shipped = remote.table("lists").astype({"user": int, "item": int})
+    assert len(shipped) == len(local.table("lists")) and shipped.merge(ratings).empty

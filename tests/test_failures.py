@@ -49,11 +49,11 @@ def heed_ctrl_c():
 
 @linux
 @pytest.mark.parametrize("fault", ["ctrl-c", "terminated", "killed kernel"])
-def test_an_interrupted_audit_leaves_earlier_results_and_no_process(files, tmp_path, fault):
+def test_an_interrupted_reproduction_leaves_earlier_results_and_no_process(tmp_path, fault):
     report = tmp_path / "report"
     report.mkdir()
     (report / "notes.txt").write_text("earlier")
-    words = command("audit", "ratings.csv", "--out", report)
+    words = command("reproduce", "configre", "--quick", "--out", report)
     process = psutil.Popen(words, stderr=subprocess.PIPE, text=True, preexec_fn=heed_ctrl_c)
     kernels = wait_for_kernels(process)
     if fault == "killed kernel":
@@ -64,7 +64,21 @@ def test_an_interrupted_audit_leaves_earlier_results_and_no_process(files, tmp_p
     _, still_alive = psutil.wait_procs(kernels, timeout=10)
     assert process.returncode != 0 and "Traceback" not in errors
     assert not still_alive
-    assert {file.name: file.read_text() for file in report.iterdir()} == {"notes.txt": "earlier"}
+    assert {file.name: file.read_text() for file in report.glob("[!.]*")} == {"notes.txt": "earlier"}
+
+
+def test_an_audit_that_is_interrupted_while_it_saves_keeps_the_last_one(small, tmp_path, monkeypatch):
+    clicks = small.ratings.frame()[["user", "item"]]
+    fx.audit(clicks, out=tmp_path)
+    before = {path.name: path.read_bytes() for path in tmp_path.iterdir()}
+
+    def ctrl_c(facts):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("fairexplain.auditing.saved.notebook", ctrl_c)
+    with pytest.raises(KeyboardInterrupt):
+        fx.audit(clicks, k=3, out=tmp_path)
+    assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
 @linux

@@ -6,6 +6,7 @@ import sys
 import tempfile
 
 import highspy
+import nbformat
 import numba
 import numpy as np
 import pytest
@@ -18,6 +19,7 @@ from fairexplain.data import executor, running
 from fairexplain.models.factors import Ridge
 from fairexplain.models.rankers import item_knn
 from fairexplain.models.solver import train
+from fairexplain.report.notebooks import _execute
 
 
 def test_our_highs_and_the_users_own_do_not_disturb_each_other(small):
@@ -90,9 +92,16 @@ def test_torch_running_out_of_memory_is_an_input_error(small):
 
 
 @pytest.mark.skipif(os.name != "posix", reason="only POSIX kernels use socket files")
-def test_an_audit_takes_a_torch_device_and_a_long_temporary_folder(small, tmp_path, monkeypatch):
+def test_a_notebook_runs_under_a_long_temporary_folder(tmp_path, monkeypatch):
     (long := tmp_path / ("t" * 95)).mkdir()
     monkeypatch.setenv("TMPDIR", str(long))
     monkeypatch.setattr(tempfile, "tempdir", None)
+    cell = nbformat.v4.new_code_cell("print(6 * 7)")
+    kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
+    nbformat.write(nbformat.v4.new_notebook(cells=[cell], metadata={"kernelspec": kernel}), tmp_path / "one.ipynb")
+    assert _execute(tmp_path / "one.ipynb", {}).cells[-1].outputs[0].text == "42\n"
+
+
+def test_an_audit_takes_a_torch_device(small, tmp_path):
     report = fx.audit(small.ratings, out=tmp_path / "report", device=torch.device("cpu"))
     assert report.summary["model"]["SVD++"]["rmse"] < 1

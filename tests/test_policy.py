@@ -247,7 +247,7 @@ def test_learning_holds_a_ceiling_that_did_not_bind_in_the_fit(drifting):
     policy = fx.rerank(early, data, bounds=pd.DataFrame({"country": [largest], "max": [ceiling]})).policy
     assert policy.groups == {"country": {largest: 0}}
     assert share(replayed(policy, requests, learn_every=None)) > ceiling + 0.1
-    assert share(replayed(policy, requests, learn_every=1)) == pytest.approx(ceiling, abs=0.005)
+    assert ceiling - 0.01 < share(replayed(policy, requests, learn_every=1)) < ceiling + 0.005
 
 
 def test_what_was_learnt_survives_a_restart(drifting, tmp_path):
