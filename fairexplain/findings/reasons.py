@@ -127,9 +127,11 @@ def on_log(facts: Facts) -> list[str]:
         f"{segment_in_words(facts, first)}.",
         on_cause(facts, tracing, first),
     ]
-    of_other_kinds = [cause for cause in others if cause.attribute != first.attribute]
-    lines += [f"Next come the {rows} {segment_in_words(facts, cause)}." for cause in of_other_kinds[:1]]
-    return lines if of_other_kinds else lines + on_items(tracing)
+    strongest = {first.attribute: first}
+    for cause in others:
+        strongest.setdefault(cause.attribute, cause)
+    runners_up = [f"those {segment_in_words(facts, cause)}" for cause in list(strongest.values())[1:3]]
+    return [*lines, f"Next come {', and '.join(runners_up)}."] if runners_up else lines + on_items(tracing)
 
 # %% ../../nbs/findings/06_reasons.ipynb #427e03a7
 def main_group(facts: Standing) -> tuple[Group, str] | None:
