@@ -4,7 +4,7 @@ BIN := .venv/bin
 READY := .venv/ready
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: report test lint export drift docs wheel lab reproduce peers bench
+.PHONY: report test lint export drift docs wheel lab sample reproduce peers bench
 
 report: $(READY)  ## Audit the synthetic catalogue into fairexplain-report/
 	$(BIN)/fairexplain audit
@@ -43,6 +43,9 @@ lab: $(READY)  ## Open the notebooks. Jupyter refuses to run as root, as one is 
 	$(BIN)/pip install --quiet --constraint constraints.txt jupyterlab
 	$(BIN)/jupyter lab $$(test "$$(id -u)" = 0 && echo --allow-root) nbs
 
+sample: $(READY)  ## Make the sample report that the site links
+	out=$$(mktemp -d) && $(BIN)/fairexplain audit --out $$out && cp $$out/report.html reports/sample/ && rm -r $$out
+
 reproduce: $(READY)  ## Rerun both papers into reports/
 	$(BIN)/fairexplain reproduce
 
@@ -59,5 +62,5 @@ peers: .venv-peers/ready
 	.venv-rectools/bin/pip install --quiet rectools==0.19.0 pyarrow==21.0.0
 	touch $@
 
-bench: $(READY) peers .venv-rectools/ready  ## Make reports/benchmarks.html, tracing-speed.html and reranking.html
+bench: $(READY) peers .venv-rectools/ready  ## Make the pages on speed in reports/
 	$(BIN)/python benchmarks/run.py
