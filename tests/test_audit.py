@@ -90,6 +90,22 @@ def test_each_printed_command_gives_the_lists_that_the_report_describes(audited,
     assert audited.facts.attribution.segments[0].segment in Path("scores.csv").read_text()
 
 
+def test_the_shipped_lists_are_the_advised_ones(audited, monkeypatch):
+    monkeypatch.chdir(audited.folder)
+    chosen = advised(audited.facts)
+    shipped = fx.measure("lists.csv", "ratings.csv", "groups.csv", "country").measures
+    assert chosen.name == audited.facts.shipped == "Re-rank for the tail too"
+    for name in ["tail", "disparity.country"]:
+        assert shipped[name].value == pytest.approx(chosen.measures[name], abs=0.01)
+
+
+def test_a_few_users_test_items_need_not_be_in_their_log(tmp_path):
+    clicks = pd.DataFrame({"user": np.repeat(range(4), 5), "item": range(20)})
+    recs = pd.DataFrame({"user": np.repeat(range(4), 30), "item": np.tile(range(30), 4)})
+    test = pd.DataFrame({"user": range(4), "item": [20, 21, 22, 23]})
+    assert fx.audit(clicks, recs=recs, test=test, k=25, out=tmp_path).facts.measures["recall"].value == 1
+
+
 def test_the_record_identifies_each_file(audited):
     page = page_of(audited)
     for name in ["ratings.csv", "recs.csv", "test.csv", "groups.csv"]:
@@ -128,7 +144,7 @@ def test_a_broken_rule_fails_the_command_and_its_fix_meets_it(files, run):
     pd.read_csv("ratings.csv")[["user", "item"]].to_csv("ratings.csv", index=False)
     rules = ["--require", "disparity.country<=5%", "--require", "gini<=1"]
     result = run("audit", *files[1:], "--recs", "recs.csv", *rules, "--out", "out")
-    assert result.exit_code == 1 and "must be at most 5.0%" in result.stderr
+    assert result.exit_code == 1 and "must be at most 5%" in result.stderr
     summary = json.loads(Path("out/summary.json").read_text())
     assert [ruling["passed"] for ruling in summary["rules"]] == [False, True]
     assert run("measure", "out/lists.csv", *files, *rules).exit_code == 0
@@ -230,7 +246,7 @@ def test_audit_of_own_lists_with_other_methods(files, run):
     words = ["--recs", "recs.csv", "--method", "configre", "--explainer", "acfr", "--out", "out"]
     assert run("audit", *files[1:], *words).exit_code == 0
     summary = json.loads(Path("out/summary.json").read_text())
-    assert summary["providers"]["before"]["accuracy"] == {} and "pass --test" in Path("out/report.html").read_text()
+    assert summary["providers"]["before"]["accuracy"] == {} and "(--test)" in Path("out/report.html").read_text()
     assert "validity" in pd.read_csv("out/user_scores_user.csv")
 
 

@@ -8,7 +8,8 @@ from fairexplain.findings.advice import advised
 from fairexplain.findings.example import COUNTRIES, MEASURES, OPTIONS, READERS, about, bookshop, group
 from fairexplain.findings.facts import Culprit, Ruling, Tracing
 from fairexplain.findings.findings import answers
-from fairexplain.findings.first_screen import first_screen
+from fairexplain.findings.first_screen import first_screen, grades
+from fairexplain.findings.losers import on_level
 from fairexplain.findings.page import page
 from fairexplain.findings.verdict import concerns
 
@@ -20,7 +21,7 @@ def changed(fact, **changes):
 
 
 def fair_shop(**changes):
-    countries = changed(COUNTRIES, short=0, cleared=1, under=[group("Peru", 0.2, 0.1, 0.1, 0.095)])
+    countries = changed(COUNTRIES, below=0, short=0, cleared=1, under=[group("Peru", 0.2, 0.1, 0.1, 0.095)])
     measures = MEASURES | {"tail": about(0.19), "disparity.country": about(0.01, 0.005, chance=0.012)}
     tail = group("tail", 0.7, 0.2, 0.2, 0.19)
     return bookshop(**{"levels": [countries], "measures": measures, "tail": tail} | changes)
@@ -56,7 +57,7 @@ def test_a_fair_shop():
     assert headlines(fair_shop()) == [
         "No, not to anyone who was checked.",
         "Nobody can be shown to get too little.",
-        "There is no unfairness to explain.",
+        "No unfairness was found, so there is none to explain.",
         "Nothing.",
     ]
 
@@ -72,7 +73,7 @@ def test_a_tiny_shop_gets_no_verdict_however_bad_its_figures():
 
 def test_an_inconclusive_shop_is_neither_accused_nor_cleared():
     verdict, losers, _, advice = headlines(unclear_shop())
-    assert verdict == "Cannot tell. It is too close to call whether they are fair to less popular items."
+    assert verdict == "Cannot tell. There is too little evidence to say whether they are fair to less popular items."
     assert losers.startswith("Nobody") and advice == "Nothing yet."
 
 
@@ -92,12 +93,57 @@ def test_a_gap_by_activity_is_never_graded():
 def test_a_broken_rule_is_the_verdict_even_of_a_fair_shop():
     verdict = answers(fair_shop(rules=[at_most("disparity.country", 0.005, 0.01), at_most("gini", 0.9, 0.5)]))[0]
     assert verdict.headline == "The lists break 1 of your 2 rules."
-    assert verdict.sentences[0] == "Disparity by country must be at most 0.50%, and is 1.0%."
+    assert verdict.sentences[0] == "Disparity by country must be at most 0.5%, and is 1.0%."
 
 
 def test_a_narrow_miss_does_not_read_as_a_tie():
     verdict = answers(bookshop(rules=[at_most("disparity.country", 0.2, 0.20004)]))[0]
-    assert "at most 20.0%, and is 20.004%" in str(verdict)
+    assert "at most 20%, and is 20.004%" in str(verdict)
+    assert "at most 20.01%, and is 20.04%" in str(
+        answers(bookshop(rules=[at_most("exposure.country", 0.2001, 0.2004)]))[0]
+    )
+
+
+@pytest.mark.parametrize(
+    ("level", "disparity", "grade"),
+    [
+        ({"known": 0.5, "cleared": 0.5, "unknown_shortfall": 0.5}, 1, "fair"),  # the known get twice their due
+        ({"known": 0.08, "cleared": 0}, 0.07, "unfair"),  # they get little over half of it
+    ],
+)
+def test_items_of_unknown_origin_do_not_sway_the_grade(level, disparity, grade):
+    measures = MEASURES | {"disparity.country": about(disparity)}
+    assert concerns(bookshop(levels=[changed(COUNTRIES, short=0, **level)], measures=measures))[0].grade == grade
+
+
+def test_a_reranking_is_compared_with_lists_without_seen_items():
+    unseen = changed(NOTHING, kind="unseen", name="Drop", measures=NOTHING.measures | {"disparity.country": 0.18})
+    advice = str(answers(bookshop(options=[unseen, *OPTIONS]))[3])
+    assert "first drops what users already have" in advice and "from 18.0% to 0.10%" in advice
+
+
+def test_a_gain_by_position_does_not_excuse_a_loss_by_slots():
+    mixed = changed(REPAIR, measures=NOTHING.measures | {"disparity.country": 0.25, "exposure.country": 0.1})
+    assert advised(bookshop(options=[mixed, NOTHING])) is None
+
+
+def test_a_gap_between_users_gets_no_advice_about_the_tail():
+    for_tail = changed(REPAIR, measures=NOTHING.measures | {"tail": 0.16})
+    shop = fair_shop(measures=fair_shop().measures | {"gap.plan": about(0.25)}, options=[for_tail, NOTHING])
+    assert "gap between users" in str(answers(shop)[3]) and advised(shop) is None
+
+
+@pytest.mark.parametrize(("target", "place"), [(0.101, "users' top 100 candidates (4.0%)"), (0.33, "its due (33.0%)")])
+def test_the_log_is_blamed_only_for_its_part_of_the_shortfall(target, place):
+    level = changed(COUNTRIES, under=[changed(COUNTRIES.under[0], target=target)])
+    assert place in headlines(bookshop(levels=[level]))[2]
+
+
+def test_a_ceiling_on_the_tail_is_not_taken_for_unfairness():
+    rule = at_most("tail", 0.001, 0.19)
+    shop = fair_shop(rules=[rule], options=[changed(option, broken=[rule.rule]) for option in OPTIONS])
+    _, _, why, advice = answers(shop)
+    assert "none to explain" in why.headline and "asks for something else" in str(advice)
 
 
 def test_groups_that_are_short_at_one_level_are_named_when_the_other_is_in_focus():
@@ -115,7 +161,7 @@ def test_an_option_that_does_harm_is_not_advised_and_gets_no_command():
 
 
 def test_of_two_cures_the_cheaper_is_advised():
-    cheap = changed(BY_POSITION, measures=BY_POSITION.measures | {"ndcg": 0.299})
+    cheap = changed(BY_POSITION, is_aside=False, measures=BY_POSITION.measures | {"ndcg": 0.299})
     assert advised(bookshop(options=[TO_TARGETS, cheap, NOTHING])) == cheap
 
 
@@ -131,3 +177,19 @@ def test_the_first_screen_has_no_jargon(shop):
     words = re.sub("<[^>]*>", " ", str(screen))
     assert "What should we do?" in words
     assert not re.search(r"NDCG|RMSE|SVD|Gini|\de-\d|\bnan\b|\bNone\b", words)
+
+
+def test_the_advice_cures_the_tail_too_and_names_the_cheaper_half():
+    both = changed(TO_TARGETS, name="Both", measures=TO_TARGETS.measures | {"tail": 0.2, "ndcg": 0.28})
+    advice = answers(bookshop(options=[*OPTIONS, both]))[3]
+    assert advice.headline == "Both." and "providers alone, “Re-rank to the targets” costs less" in str(advice)
+
+
+def test_groups_below_their_due_are_counted_apart_from_those_surely_so():
+    lines = on_level(bookshop(), changed(COUNTRIES, groups=30, below=23, short=11))
+    assert lines[0].startswith("23 of the 30") and lines[1] == "For 11 of them that is beyond chance."
+
+
+def test_a_broken_rule_on_a_small_gap_names_the_users():
+    shop = fair_shop(rules=[at_most("gap.plan", 0.01, 0.02)])
+    assert headlines(shop)[1] == "To users with plan “free”." and grades(shop)["gap.plan"] == "breaks a rule"

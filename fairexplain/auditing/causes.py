@@ -8,6 +8,7 @@ __all__ = ['BUDGET', 'MOST_OF_ITEMS', 'WORTH_NAMING', 'WORK', 'ROWS_A_VECTOR', '
 
 # %% ../../nbs/auditing/06_causes.ipynb #8c8677a0
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -22,6 +23,7 @@ from ..data.ids import Array
 from ..data.interactions import Interactions
 from ..findings.facts import Cause, Culprit, Standing, Tracing
 from ..findings.verdict import ON_POPULARITY, focus
+from ..findings.words import amount, is_gap
 from ..measures.intervals import MISSES
 from ..measures.protocol import evaluate
 from ..tracing.repairing import Predicting
@@ -40,12 +42,13 @@ def evidence_against(harm: Array, data: Interactions, members: sparse.csr_array)
 # %% ../../nbs/auditing/06_causes.ipynb #fb23dd23
 BUDGET = 0.02  # of the log
 MOST_OF_ITEMS = 0.1  # of a segment's rows
-WORTH_NAMING = 0.005  # of the measure: a smaller effect is of no use
+WORTH_NAMING = 0.01  # of the measure: a smaller effect is of no use
 
 
 def _members(data: Interactions, by: str, way: Segments) -> sparse.csr_array:
-    "Rows × segments."
-    return way.members if by == "interaction" else way.members[data.rows(by)]
+    "Rows × segments. A row of a co-production is wholly in each of its countries."
+    members = way.members.sign()
+    return members if by == "interaction" else members[data.rows(by)]
 
 
 def segment_table(sorting: Sorting, harm: Array, value: float) -> pd.DataFrame:
@@ -128,7 +131,7 @@ def _command(subject: Subject, measure: str) -> str:
     options: dict[str, object] = {
         "--users": sources.users is not None and name_of(sources.users, "users"),
         "--by": by if isinstance(by, str) else ",".join(by or ()),
-        "--test": "gap" in measure.partition(".")[0] and sources.test is not None and name_of(sources.test, "test"),
+        "--test": is_gap(measure) and sources.test is not None and name_of(sources.test, "test"),
         "--measure": measure,
         "--to": "interaction",
         "--labelled": True,
@@ -137,9 +140,26 @@ def _command(subject: Subject, measure: str) -> str:
     return command(subject.plan, "attribute", subject.levels, options)
 
 
+def _worth_trying(table: pd.DataFrame, name: str, levels: list[str]) -> pd.DataFrame:
+    "The first few segments that stand out, of the kinds that suit this figure."
+    unsuited = [level for level in levels if name.partition(".")[2] not in ("", level)]
+    if name in ON_POPULARITY:
+        unsuited.append("popularity")
+    eligible = table[table.stands_out & ~table.attribute.isin(unsuited)]
+    return eligible.groupby("attribute").head(OF_A_KIND).head(SEGMENTS)
+
+
+def _sorting(subject: Subject, opened: Opened) -> Sorting:
+    case = opened.case
+    has_rows = case.data.counts("user") > 0
+    user_groups = subject.question.segmenting.read(opened.read.data, case.candidates, has_rows, subject.plan.reading)
+    return Sorting(opened, user_groups)
+
+
 def trace_causes(subject: Subject, standing: Standing) -> Traced:
     "The segments and items that drive the figure in focus."
-    plan, name = subject.plan, to_trace(standing)
+    plan = subject.plan
+    name = to_trace(standing)
     model = plan.recommender if plan.made_by else None
     try:
         opened = open_case(subject.question, subject.inputs.candidates, name, model, LEAST_AGREEMENT)
@@ -147,24 +167,20 @@ def trace_causes(subject: Subject, standing: Standing) -> Traced:
         return Traced(Tracing(measure=name))
     case = opened.case
     scores = trace(case, opened.log, opened.choice.recipe, "interaction")
-
-    has_rows = case.data.counts("user") > 0
-    user_groups = subject.question.segmenting.read(opened.read.data, case.candidates, has_rows, plan.reading)
-    sorting = Sorting(opened, user_groups)
     sign = -1 if case.measure.higher_is_better else 1
     value = standing.measures[name].value
+
+    sorting = _sorting(subject, opened)
     table = segment_table(sorting, sign * scores, value)
     table["after"] = np.clip(value - sign * table.gain, *case.measure.bounds)
+    chosen = _worth_trying(table, name, subject.levels)
 
-    left_out = [level for level in subject.levels if name.partition(".")[2] not in ("", level)]
-    if name in ON_POPULARITY:
-        left_out.append("popularity")
-    eligible = table[table.stands_out & ~table.attribute.isin(left_out)]
-    chosen = eligible.groupby("attribute").head(OF_A_KIND).head(SEGMENTS)
     predicting = Predicting(case, opened.log, opened.choice.recipe)
     table.update(tried(sorting, chosen.head(affordable(case.data)), predicting).rename("after"))
     gain = sign * (value - table.after[chosen.index])
-    chosen = table.loc[gain[gain > WORTH_NAMING * value].sort_values(ascending=False).index]
+    is_visible = table.after[chosen.index].map(partial(amount, name)) != amount(name, value)
+    chosen = table.loc[gain[is_visible & (gain > WORTH_NAMING * value)].sort_values(ascending=False).index]
+
     tracing = Tracing(
         measure=name,
         model=str(opened.choice.recipe),

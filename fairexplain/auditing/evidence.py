@@ -38,8 +38,9 @@ class Holdout:
 
 def _given_test(ratings: Interactions, test: Interactions, own_lists: bool) -> Holdout:
     "The division that the user's own test set makes."
-    for by in ("user", "item"):
-        match(ratings.ids(by), test.ids(by), by, ratings.name, test.name)
+    match(ratings.users, test.users, "user", ratings.name, test.name)
+    if not own_lists:  # their test items must match their candidates, and a small log may hold few of either
+        match(ratings.items, test.items, "item", ratings.name, test.name)
     train = ratings[~in_both(ratings, test)]
     if not len(train):
         raise InputError(f"Every row of {ratings.name} is also in {test.name}. Pass test rows that were held out.")
@@ -48,6 +49,8 @@ def _given_test(ratings: Interactions, test: Interactions, own_lists: bool) -> H
     unseen = unseen.noting(
         len(test) - len(unseen), "rows may have trained your recommender, so its lists are not scored on them."
     )
+    if not len(unseen):
+        train = replace(train, notes=(*train.notes, *unseen.notes))
     return Holdout(train, test, unseen if len(unseen) else None, f"the rows of {test.name}")
 
 

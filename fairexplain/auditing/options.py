@@ -21,12 +21,14 @@ from ..commands.measurement import replicates_of
 from ..commands.partitions import Candidates
 from ..commands.reranking import Reranking
 from ..findings.facts import Figure, Loser, Option, Standing
+from ..findings.words import share
 from ..measures.gaps import group_means
 from ..measures.lists import list_measures
 from ..measures.popularity import Tail
 from ..measures.protocol import evaluate
 from ..measures.rules import Check
 from ..measures.setting import Shown
+from ..rules.bounds import POPULARITY
 from ..tracing.repairing import FEWEST_ROUNDS, repair_rounds
 
 # %% ../../nbs/auditing/08_options.ipynb #c8ed596a
@@ -71,7 +73,7 @@ def _hardest_hit(before: Shown, after: Shown) -> Loser | None:
     return min(losers, key=lambda loser: loser.after - loser.before, default=None)
 
 # %% ../../nbs/auditing/08_options.ipynb #2dea54ed
-COMPARED = ("ndcg", "tail", "disparity", "exposure")
+COMPARED = ("ndcg", "tail", "disparity", "exposure", "gap")
 
 
 def broken_by(subject: Subject, shown: Shown) -> list[str]:
@@ -109,11 +111,14 @@ def judged(subject: Subject, before: Shown, after: Shown, **known: Any) -> Optio
 
 # %% ../../nbs/auditing/08_options.ipynb #8cabb9e2
 def _out_of_reach(reranking: Reranking) -> list[str]:
-    names = list(reranking.certificate.unreachable) if reranking.certificate else []
+    "The groups whose targets are missed, and those whose bounds are, with the shares that they reach."
+    unreachable = reranking.certificate.unreachable if reranking.certificate else []
+    names = [name.partition(": ")[2] for name in unreachable]
     if reranking.broken:
-        missed = reranking.bounds.query("status == 'missed'")
-        names += list(missed.level + ": " + missed.group.astype("str"))
-    return ["the tail" if name == "popularity: tail" else name.partition(": ")[2] for name in names]
+        for bound in reranking.bounds.query("status == 'missed'").itertuples():
+            name = "the tail" if (bound.level, bound.group) == (POPULARITY, "tail") else bound.group
+            names.append(f"{name} (which gets {share(bound.after)})")
+    return names
 
 
 class Trials:
@@ -143,7 +148,10 @@ class Trials:
         subject = self.subject
         about = {"name": fix.name, "aim": fix.aim(subject.plan), "command": fix.command(subject)}
         unreached = _out_of_reach(self.run(fix))
-        return judged(subject, self.start, self.shown(fix), kind="rerank", out_of_reach=unreached, **about)
+        is_aside = fix.goal.attention != subject.plan.fixing.goal.attention
+        return judged(
+            subject, self.start, self.shown(fix), kind="rerank", out_of_reach=unreached, is_aside=is_aside, **about
+        )
 
     def without_a_fix(self) -> list[Option]:
         "Doing nothing, and dropping what users have if that changes any list."
@@ -162,13 +170,15 @@ def repair_option(subject: Subject, traced: Traced) -> Option | None:
     assert traced.predicting is not None
     case, data = opened.case, opened.case.data
     count = min(affordable(data), FEWEST_ROUNDS)
-    rows, allowance = np.ones(len(data), int), int(BUDGET * len(data))
+    rows = np.ones(len(data), int)
+    allowance = int(BUDGET * len(data))
     steers = case.candidates.lengths > 0
     recipe = opened.choice.recipe
     *_, last = repair_rounds(case, opened.log, recipe, traced.predicting, rows, allowance, steers, count, traced.scores)
 
     (before,), _ = subject.question.settle(opened.read)  # on the trace's numbering of users and items
-    sources, is_hasty = subject.plan.sources, count < FEWEST_ROUNDS
+    sources = subject.plan.sources
+    is_hasty = count < FEWEST_ROUNDS
     options: dict[str, object] = {
         "--test": sources.test is not None and name_of(sources.test, "test"),
         "--measure": opened.name,

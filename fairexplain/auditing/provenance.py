@@ -79,6 +79,7 @@ def _inputs(subject: Subject) -> list[Input]:
 def _settings(subject: Subject) -> dict[str, object]:
     plan = subject.plan
     goal, by = plan.fixing.goal, plan.segmenting.by
+    has_stars = subject.evidence.data.ratings.has_stars
     settings = {
         "k": int(plan.k),
         "levels": ",".join(subject.levels),
@@ -92,11 +93,11 @@ def _settings(subject: Subject) -> dict[str, object]:
         "cap": None if goal.cap is None else int(goal.cap),
         "keep_seen": bool(plan.fixing.keep_seen),
         "recommender": plan.made_by,
-        "split": plan.sources.split,
+        "split": plan.sources.split if plan.sources.test is None else None,
         "core": int(plan.sources.core),
-        "explainer": plan.explainer,
+        "explainer": plan.explainer if has_stars else None,
         "seed": int(plan.seed),
-        "device": plan.device,
+        "device": plan.device if has_stars else None,
         "item_column": plan.grouping.item_column,
         "columns": ",".join(f"{role}={name}" for role, name in (plan.reading.columns or {}).items()),
         "encoding": plan.reading.encoding,

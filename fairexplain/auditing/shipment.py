@@ -6,7 +6,8 @@
 __all__ = ['MOST_SERVED', 'SPLITS', 'FEWEST_TO_SERVE', 'policy_on_new_users', 'Shipment', 'ship']
 
 # %% ../../nbs/auditing/09_shipment.ipynb #2a759ac1
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,7 @@ from .fixes import Fix, unseen
 from .options import Trials
 from .subject import inputs_for, offered
 from ..commands.inputs import Inputs
-from ..commands.rerank import reranked
+from ..commands.partitions import Candidates
 from ..commands.reranking import Reranking
 from ..data.lists import Lists
 from ..rerankers.protocol import Goal
@@ -25,7 +26,7 @@ MOST_SERVED = 2000  # users, fitted and served together
 SPLITS = 20
 
 
-def policy_on_new_users(inputs: Inputs, goal: Goal, seed: int = 0) -> pd.DataFrame:
+def policy_on_new_users(inputs: Inputs, goal: Goal, fit: Callable[[Lists], Reranking], seed: int = 0) -> pd.DataFrame:
     "For each level, the disparity of users that the prices were not fitted to, beside the sampling noise."
     rng = np.random.default_rng(seed)
     providers = inputs.providers
@@ -38,7 +39,7 @@ def policy_on_new_users(inputs: Inputs, goal: Goal, seed: int = 0) -> pd.DataFra
         return providers.shares(providers.load(lists, goal.attention))
 
     fitted, new = halves(inputs.candidates)
-    policy = reranked(replace(inputs, candidates=fitted), goal).policy
+    policy = fit(fitted).policy
     ids = np.array(new.items.keys, object)
     entries = [
         first + policy.rank(ids[new.item[first:end]], new.score[first:end])
@@ -67,7 +68,7 @@ FEWEST_TO_SERVE = 20  # users; with fewer, a test of the policy on half of them 
 class Shipment:
     fix: Fix
     reranking: Reranking
-    serving: pd.DataFrame | None  # the policy's trial, if it has only targets to meet
+    serving: pd.DataFrame | None  # the policy's trial, if it has targets to meet
 
 
 def ship(trials: Trials, fix: Fix) -> Shipment:
@@ -84,6 +85,9 @@ def ship(trials: Trials, fix: Fix) -> Shipment:
         reranking = trials.run(fix)
 
     inputs = reranking.inputs
-    has_only_prices = reranking.certificate is not None and reranking.goal.bounds is None
-    can_serve = has_only_prices and np.count_nonzero(inputs.candidates.lengths) >= FEWEST_TO_SERVE
-    return Shipment(fix, reranking, policy_on_new_users(inputs, fix.goal, plan.seed) if can_serve else None)
+    has_targets = reranking.certificate is not None and fix.goal.targeted
+    users_with_spares = np.count_nonzero(inputs.candidates.lengths > plan.k)
+    if not has_targets or users_with_spares < FEWEST_TO_SERVE:
+        return Shipment(fix, reranking, serving=None)
+    serving = policy_on_new_users(inputs, fix.goal, lambda lists: fix.run(plan, inputs, Candidates(lists)), plan.seed)
+    return Shipment(fix, reranking, serving)

@@ -27,7 +27,7 @@ from ..data.executor import running_on
 from ..data.running import beside, progress
 from ..findings.advice import advised
 from ..findings.facts import Facts, Option, Standing
-from ..findings.verdict import FEWEST_USERS, Grade, broken_lines, concerns
+from ..findings.verdict import FEWEST_USERS, has_trouble
 from ..serving.policy import Policy
 from ..tracing.rows import without_blas_threads
 
@@ -73,7 +73,9 @@ def _trade_off(trials: Trials, options: dict[str, Option]) -> pd.DataFrame:
 
 def _add_providers(study: Study, trials: Trials, shipment: Shipment) -> None:
     subject = trials.subject
-    lists, providers, goal = subject.inputs.candidates, subject.inputs.providers, shipment.fix.goal
+    lists = subject.inputs.candidates
+    providers = subject.inputs.providers
+    goal = shipment.fix.goal
     options = {option.name: option for option in study.facts.options}
     for by, ids in [("user", lists.users), ("item", lists.items)]:
         scores = provider_scores(lists, providers, by, goal.k, goal.attention)
@@ -94,7 +96,7 @@ def _add_providers(study: Study, trials: Trials, shipment: Shipment) -> None:
 
 # %% ../../nbs/auditing/12_study.ipynb #018b6513
 def _add_shipment(study: Study, trials: Trials) -> None:
-    chosen = advised(study.facts) if broken_lines(study.facts) else None
+    chosen = advised(study.facts) if trials.subject.plan.fixing.method == "optimal" else None
     fix: Fix = next((fix for fix in trials.fixes if chosen and fix.name == chosen.name), trials.fixes[0])
     shipment = ship(trials, fix)
     shipped = shipment.reranking
@@ -128,8 +130,8 @@ def _from_the_log(subject: Subject, facts: Standing) -> tuple[Traced | None, Opt
     if facts.audited.users < FEWEST_USERS:
         return None, None
     traced = trace_causes(subject, facts)
-    is_unfair = broken_lines(facts) or any(concern.grade == Grade.UNFAIR for concern in concerns(facts))
-    return traced, repair_option(subject, traced) if is_unfair else None
+    repair = repair_option(subject, traced) if has_trouble(facts) else None
+    return traced, repair
 
 
 def _study_lists(subject: Subject) -> Study:

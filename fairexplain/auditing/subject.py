@@ -103,7 +103,9 @@ def _segmenting(plan: Plan, evidence: Evidence) -> Segmenting:
 
 def _refuse_early(plan: Plan, evidence: Evidence) -> None:
     "Find any fault in the options on providers, before a recommender is trained."
-    log, grouping, fixing = evidence.data.ratings, plan.grouping, plan.fixing
+    log = evidence.data.ratings
+    grouping = plan.grouping
+    fixing = plan.fixing
     if evidence.groups is not None:
         providers_of(log.items[:0], log, evidence.groups, grouping.targets, grouping.counting, plan.reading)
         return

@@ -75,7 +75,7 @@ GRID = """
 </table>
 </div>
 """
-TONES = {"unfair": "bad", "fail": "bad", "fair": "good", "pass": "good", "advised": "good"}
+TONES = {"unfair": "bad", "fail": "bad", "breaks a rule": "bad", "fair": "good", "pass": "good", "advised": "good"}
 
 
 def grid(header: Sequence[str], rows: Iterable[Sequence[str]]) -> Html:

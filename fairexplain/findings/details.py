@@ -14,15 +14,16 @@ from fairexplain.findings.advice import (
     needs_fixing,
     on_cost,
     on_effect,
+    on_focus,
     on_limits,
     on_who_pays,
 )
 from .blocks import Bar, badge, bars, colour_of, grid, together, typed
 from .facts import Audience, Bounds, Facts, Level, Option, Tracing
-from .first_screen import main_columns, options_table, stages_picture
+from .first_screen import benchmarks, grades, main_columns, options_table, stages_picture
 from .losers import main_level, on_audience, on_level, on_tail
 from .reasons import on_log, on_stages, on_trust, segment_in_words
-from .verdict import concerns, found_in_words, rule_in_words
+from .verdict import broken_lines, found_in_words, rule_in_words
 from .words import amount, named, opening, rows_of, share, span, term
 from ..report.colours import BLUE
 from ..report.page import Html, render, say, tag
@@ -52,19 +53,21 @@ def _bounds_table(bounds: Bounds) -> Html:
 def rules_part(facts: Facts) -> Html:
     "Each of the user's rules and bounds, with pass or fail."
     if not facts.rules and not facts.bounds:
-        return say("No rule of your own was given. Add one like --require 'tail>=10%', and the audit becomes a gate.")
+        return say(
+            "No rule of your own was given. With one, such as --require 'tail>=10%', a breach fails the command."
+        )
     rows = []
     for ruling in facts.rules:
         remark = "" if ruling.clear or ruling.end != "value" else "Close: other users might give the other answer."
         meaning = opening(rule_in_words(ruling))
-        rows.append([typed(ruling.rule), meaning, found_in_words(ruling), _outcome(ruling.passed), remark])
-    table = grid(["Rule", "Meaning", "Found", "Outcome", ""], rows)
+        rows.append([_outcome(ruling.passed), typed(ruling.rule), meaning, found_in_words(ruling), remark])
+    table = grid(["Outcome", "Rule", "Meaning", "Found", ""], rows)
     return table + _bounds_table(facts.bounds) if facts.bounds else table
 
 
 def figures_table(facts: Facts) -> Html:
     "Every figure. A kind of measure is explained the first time that it comes."
-    grades = {concern.measure: badge(concern.grade) for concern in concerns(facts)}
+    badges = {name: badge(grade) for name, grade in grades(facts).items()}
     explained = set()
     rows = []
     for name, figure in facts.measures.items():
@@ -75,10 +78,9 @@ def figures_table(facts: Facts) -> Html:
         meaning = "" if kind in explained else words.meaning
         explained.add(kind)
         label = tag("div", opening(words.name)) + tag("div", meaning, "small")
-        marks = ["–" if each is None else amount(name, each) for each in (facts.in_log.get(name), figure.chance)]
-        found = [amount(name, figure.value), span(name, figure)]
-        rows.append([label.markup, *found, *marks, grades.get(name, ""), typed(name)])
-    return grid(["", "These lists", "Likely range", "Training data", "By chance", "", "Name in a rule"], rows)
+        found = [amount(name, figure.value), badges.get(name, ""), span(name, figure)]
+        rows.append([label.markup, *found, *benchmarks(facts, name), typed(name)])
+    return grid(["", "These lists", "", "Likely range", "Training data", "By chance", "Name in a rule"], rows)
 
 
 def is_it_unfair(facts: Facts) -> Html:
@@ -203,24 +205,32 @@ OPTION = """
 """
 HOW = {
     "rerank": "Keep the recommender, and swap some items of each list for others among that user's candidates.",
-    "repair": "Leave the most harmful rows out of the training data, and train again.",
+    "repair": "Pick the most harmful rows one by one, up to 2% of the training data, and train again without them.",
     "unseen": "Stop recommending items that the user already has. Every re-ranking here starts from this.",
     "nothing": "",
 }
 
 
+def _on_files(facts: Facts, option: Option) -> list[str]:
+    lines = ["Its lists are in lists.csv."] if option.name == facts.shipped else []
+    if "tail_floor.csv" in option.command:
+        lines.append("Its command needs tail_floor.csv, from this report's folder.")
+    return lines
+
+
 def option_part(facts: Facts, option: Option) -> Html:
-    is_futile = option.kind in ("rerank", "repair") and needs_fixing(facts) and not helps(facts, option)
-    label = badge("advised") if option is advised(facts) else ""
     lines = {
         "What": [line for line in (HOW[option.kind], option.aim) if line],
-        "Effect": [on_effect(facts, option)],
+        "Effect": [*on_focus(facts, option), on_effect(facts, option)],
         "Cost": [on_cost(facts, option)],
         "Who pays": on_who_pays(facts, option),
-        "Note": on_limits(facts, option) + (["Its lists are in lists.csv."] if option.name == facts.shipped else []),
+        "Note": on_limits(facts, option) + _on_files(facts, option),
     }
-    if is_futile:
-        return render(OPTION, name=option.name, label=badge("little help"), lines=lines, command="")
+    is_futile = option.kind in ("rerank", "repair") and needs_fixing(facts) and not helps(facts, option)
+    if is_futile and not option.out_of_reach:
+        label = "not enough" if broken_lines(facts) else "little help"
+        return render(OPTION, name=option.name, label=badge(label), lines=lines, command="")
+    label = badge("advised") if option is advised(facts) else ""
     return render(OPTION, name=option.name, label=label, lines=lines, command=option.command)
 
 

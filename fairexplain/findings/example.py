@@ -39,6 +39,7 @@ def group(name: str, catalogue: float, target: float, candidates: float, lists: 
 COUNTRIES = Level(
     name="country",
     groups=3,
+    below=1,
     short=1,
     cleared=0.9,
     under=[group("Peru", 0.2, 0.1, 0.04, 0.02, is_short=True), group("Chile", 0.3, 0.3, 0.29, 0.28)],
@@ -74,7 +75,7 @@ def option(kind: Any, name: str, accuracy: float, by_slots: float, by_position: 
 SPAIN = Loser(attribute="country", name="Spain", before=0.7, after=0.6)
 OPTIONS = [
     option("rerank", "Re-rank to the targets", 0.296, 0.001, 0.12, changed=0.6, replaced=1, donor=SPAIN),
-    option("rerank", "Re-rank by position", 0.29, 0.03, 0.001, changed=0.8, replaced=1.2),
+    option("rerank", "Re-rank by position", 0.29, 0.03, 0.001, changed=0.8, replaced=1.2, is_aside=True),
     option("repair", "Repair the data", 0.299, 0.15, 0.16, changed=0.9, replaced=1.5, removed=600),
     option("nothing", "Do nothing", 0.3, 0.2, 0.2),
 ]

@@ -111,9 +111,12 @@ class Level(Fact):
 
     name: str
     groups: int  # that have a target
-    short: int  # of those
+    below: int  # of those, how many get under four-fifths of it
+    short: int  # and how many do so beyond luck
     shut_out: list[str] = []  # those with no slot, the largest target first
     cleared: float  # the sum of the targets of those that get four-fifths or more, beyond luck
+    known: float = 1  # the sum of all their targets; the rest is for items of unknown origin
+    unknown_shortfall: float = 0  # how far those items are under their target
     without_target: int = 0  # groups that have items, but no target
     under: list[Group]  # the furthest below their targets, short ones first
     over: list[Group]  # the furthest above
@@ -193,6 +196,7 @@ class Option(Fact):
 
     kind: Literal["rerank", "repair", "unseen", "nothing"]
     name: str
+    is_aside: bool = False  # whether it shares out attention by position, though the audit was asked about slots
     aim: str = ""  # what a re-ranking was told to achieve, in a sentence
     measures: dict[str, Number]  # of the lists that it gives, with `tail_exposure` besides
     accuracy_change: Figure | None = None

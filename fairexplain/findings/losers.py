@@ -13,6 +13,7 @@ from fairexplain.findings.verdict import (
     FEWEST_USERS,
     Grade,
     accuracy_of,
+    broken_on_fairness,
     focus,
     grade_of_audience,
     grade_of_level,
@@ -28,33 +29,42 @@ NAMED = 3  # groups, in one sentence
 
 def main_level(facts: Standing) -> Level | None:
     "The level in focus, or else the finest."
-    in_focus = [level for level in facts.levels if level.name == focus(facts).partition(".")[2]]
-    return next(iter(in_focus or facts.levels[::-1]), None)
+    for level in facts.levels:
+        if focus(facts) in (f"disparity.{level.name}", f"exposure.{level.name}"):
+            return level
+    return facts.levels[-1] if facts.levels else None
 
 
 def gets(group: Group) -> str:
     return f"{named(group.name)} gets {share(group.lists)} of the recommendations and is due {share(group.target)}"
 
 
+def _on_chance(facts: Standing, level: Level) -> str:
+    "Whether the groups that are below are surely so."
+    if grade_of_level(facts, level) != Grade.UNFAIR:
+        return "That could be chance."
+    if not level.short:
+        return "Together that is beyond chance, but each is too small to be sure of."
+    if level.short == level.below:
+        return "That is beyond chance."
+    return f"For {level.short:,} of them that is beyond chance."
+
+
 def on_level(facts: Standing, level: Level) -> list[str]:
     "Who is short, who is shut out, and who gains."
     among = f"of the {counted(level.groups, 'group')} by {named(level.name)}"
-    grade = grade_of_level(facts, level)
-    if level.short and grade == Grade.UNFAIR:
-        verb = "gets under four-fifths of its" if level.short == 1 else "get under four-fifths of their"
-        lines = [f"{level.short:,} {among} {verb} due."]
-    elif grade == Grade.UNFAIR:
-        lines = [f"Many {among} get under four-fifths of their due, but each is too small to be sure which."]
-    else:
-        lines = [f"None {among} can be shown to get under four-fifths of its due."]
+    verb = "gets under four-fifths of its" if level.below == 1 else "get under four-fifths of their"
+    lines = [f"{level.below:,} {among} {verb} due."]
+    if level.below:
+        lines.append(_on_chance(facts, level))
     if level.under:
         lines.append(f"{gets(level.under[0])}.")
     if level.shut_out:
-        lines.append(f"Never recommended at all: {listed(level.shut_out, NAMED)}.")
+        lines.append(f"Due a share, but never recommended: {listed(level.shut_out, NAMED)}.")
     if level.over:
         lines.append(f"The largest gain: {gets(level.over[0])}.")
     if level.without_target:
-        lines.append(f"Not counted, for lack of a target: {counted(level.without_target, 'more group')} with items.")
+        lines.append(f"Not counted, since nothing is due to them: {counted(level.without_target, 'more group')}.")
     return lines
 
 # %% ../../nbs/findings/05_losers.ipynb #caa7746c
@@ -69,7 +79,7 @@ def on_tail(facts: Standing) -> list[str]:
         return ["The items are about equally popular, so there is no tail.", *lines]
     tail = facts.tail
     return [
-        f"The tail is {share(tail.catalogue)} of the catalogue. It has {share(tail.interactions)} of the "
+        f"The tail is {share(tail.catalogue)} of the items in the log. It has {share(tail.interactions)} of the "
         f"{rows_of(facts)}, and gets {share(tail.lists)} of the recommendations.",
         *lines,
     ]
@@ -93,8 +103,12 @@ def on_audience(facts: Standing, audience: Audience) -> list[str]:
         return [*lines, "That gap could be luck."]
     if audience.by_activity:
         return [*lines, "This is not graded: users with more held-out choices are easier to be right about."]
-    is_small = grade_of_audience(facts, audience) == Grade.FAIR
-    lines.append("That gap is more than luck, but small." if is_small else "That gap is more than luck.")
+    sizes = {
+        Grade.FAIR: "but under a fifth of the highest",
+        Grade.UNCLEAR: "but it is unclear whether it passes a fifth of the highest",
+        Grade.UNFAIR: "and over a fifth of the highest",
+    }
+    lines.append(f"That gap is more than luck, {sizes[grade_of_audience(facts, audience)]}.")
     if adjusted := facts.measures.get(f"adjusted_gap.{audience.name}"):
         doubt = "" if adjusted.low > 0 else ", which could be luck"
         lines.append(f"Among users of like activity and taste it is {share(adjusted.value)}{doubt}.")
@@ -126,8 +140,9 @@ def _other_dues(facts: Standing) -> list[Due]:
     of_users = []
     for audience in facts.audiences:
         worst, *_, best = sorted(audience.groups, key=accuracy_of)
-        if is_judged(facts, audience) and accuracy_of(best):
-            is_short = grade_of_audience(facts, audience) == Grade.UNFAIR
+        breaks_a_rule = f"gap.{audience.name}" in [ruling.measure for ruling in broken_on_fairness(facts)]
+        if accuracy_of(best) and (breaks_a_rule or is_judged(facts, audience)):
+            is_short = breaks_a_rule or grade_of_audience(facts, audience) == Grade.UNFAIR
             who = f"Users with {audience.name} “{worst.name}”"
             of_users.append(Due(who, accuracy_of(worst), accuracy_of(best), is_short))
     return found + sorted(of_users, key=lambda each: (not each.is_short, each.gets / each.due))[:1]
@@ -142,7 +157,7 @@ def _short_providers(facts: Standing, level: Level | None) -> list[str]:
     names = listed([named(group.name) for group in level.under[:NAMED] if group.is_short])
     if level.short <= NAMED:
         return [names]
-    return [f"{level.short:,} groups by {named(level.name)} (most of all {names})"]
+    return [f"at least {level.short:,} groups by {named(level.name)} (most of all {names})"]
 
 
 def losers(facts: Standing) -> Answer:
@@ -155,7 +170,7 @@ def losers(facts: Standing) -> Answer:
 
     sentences = []
     if level and level.shut_out:
-        sentences.append(f"Never recommended at all: {listed(level.shut_out, NAMED)}.")
+        sentences.append(f"Due a share, but never recommended: {listed(level.shut_out, NAMED)}.")
     sentences.append(on_tail(facts)[-1])
     headline = f"To {', and to '.join(short)}." if short else "Nobody can be shown to get too little."
     return Answer("To whom?", headline, sentences)

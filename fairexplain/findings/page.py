@@ -73,7 +73,8 @@ main.fx { font: 16px/1.5 system-ui, sans-serif; color: #22282e; max-width: 1220p
 .fx .bad { color: #a33d00; background: #fdece1 }
 .fx .good { color: #00694c; background: #e2f5ee }
 .fx .unsure { color: #566069; background: #f3f5f7 }
-.fx code { font-size: .9em; overflow-wrap: anywhere }
+.fx code { font-size: .9em }
+.fx #record code { overflow-wrap: anywhere }
 .fx pre { background: #f3f5f7; padding: .6em .8em; font-size: .85em; white-space: pre-wrap; overflow-wrap: anywhere }
 
 /* The first screen */

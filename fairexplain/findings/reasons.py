@@ -12,8 +12,20 @@ from typing import NamedTuple
 
 from .facts import Cause, Facts, Group, Standing, Tracing
 from .losers import main_level
-from .verdict import FEWEST_USERS, Grade, broken_lines, concerns, focus
-from .words import Answer, counted, move, named, opening, quoted, rows_of, share, term
+from .verdict import FEWEST_USERS, Grade, concerns, focus, has_trouble
+from fairexplain.findings.words import (
+    Answer,
+    counted,
+    is_gap,
+    is_of_providers,
+    move,
+    named,
+    opening,
+    quoted,
+    rows_of,
+    share,
+    term,
+)
 from ..report.page import listed
 
 # %% ../../nbs/findings/06_reasons.ipynb #fd5c5602
@@ -27,7 +39,7 @@ def stages(facts: Standing, group: Group) -> list[Stage]:
     "A group's share at each stage. Candidates are a stage only if there are more than the lists show."
     audited = facts.audited
     labels = {
-        "catalogue": "Catalogue",
+        "catalogue": "Items in the log" if group is facts.tail else "Catalogue",
         "interactions": opening(rows_of(facts)),
         "candidates": f"Top {audited.depth} candidates",
         "lists": f"Top {audited.k} shown",
@@ -39,7 +51,7 @@ def stages(facts: Standing, group: Group) -> list[Stage]:
 
 
 LOST_AT = {
-    "interactions": "So people already choose it less than its size would suggest.",
+    "interactions": "So the training data already holds too little of it.",
     "candidates": "So it is lost early, before the final ranking.",
     "lists": "So the recommender ranks it too low to be shown.",
     "exposure": "So it is shown, but near the bottom of the lists.",
@@ -47,15 +59,14 @@ LOST_AT = {
 
 
 def on_stages(facts: Standing, group: Group, name: str) -> list[str]:
-    "Where a group that is under its target loses most."
-    steps = list(pairwise(stages(facts, group)))
-    if group.target <= group.interactions:  # then it had its due in the log, and lost it later
-        steps = steps[1:]
+    "Where a group that is under its target loses most, on the way from that target."
+    _, *from_the_log = stages(facts, group)
+    steps = pairwise([Stage("target", "Due", group.target), *from_the_log])
     before, after = max(steps, key=lambda step: step[0].share - step[1].share)
     if after.share >= before.share:
         return [f"The share of {name} does not fall on the way: it is small from the start."]
     places = {
-        "catalogue": "the catalogue",
+        "target": "its due",
         "interactions": f"the {rows_of(facts)}",
         "candidates": f"users' top {facts.audited.depth} candidates",
         "lists": "the recommendations",
@@ -69,7 +80,8 @@ def segment_in_words(facts: Standing, cause: Cause) -> str:
     "Which rows a segment holds, as words that follow 'the interactions'."
     users, rows = counted(cause.users, "user"), rows_of(facts)
     if cause.attribute == "look-alikes":
-        return f"of {users} with similar histories (look-alike {cause.segment})"
+        number, _, items = cause.segment.partition(", with ")
+        return f"of {users} with similar histories (look-alike {number}, known by the items {items})"
     if cause.attribute == "activity":
         return f"of the users who have {cause.segment} {rows} each"
     if cause.attribute == "popularity":
@@ -88,7 +100,7 @@ def on_cause(facts: Standing, tracing: Tracing, cause: Cause) -> str:
 
 def on_items(tracing: Tracing) -> list[str]:
     names = [quoted(item.name) for item in tracing.items[:2]]
-    return [f"Of single items, the strongest push is from {listed(names)}."] if names else []
+    return [f"Of single items, the largest effect comes from {listed(names)}."] if names else []
 
 
 ROUGH = 0.6  # an agreement below this
@@ -97,12 +109,12 @@ ROUGH = 0.6  # an agreement below this
 def on_trust(tracing: Tracing) -> list[str]:
     "How the predictions were made, and how far to believe them."
     lines = [
-        f"These predictions come from a model that imitates the recommender: {tracing.model}.",
+        f"These predictions come from a model that imitates the recommender (technically, {tracing.model}).",
         f"Its lists agree with the real ones to {tracing.agreement:.0%}, where unrelated lists would have 0%.",
     ]
     if tracing.agreement < ROUGH:
         lines.append("That is a rough match, so take them as leads.")
-    if tracing.measure.partition(".")[0].endswith("gap"):
+    if is_gap(tracing.measure):
         lines.append("A gap between users rests on few choices for each, so they are partly luck.")
     lines.append("The predictions assume that each user is still served from their whole history.")
     return [*lines, "Retrain your own model to confirm one before you act on it."]
@@ -123,22 +135,24 @@ def on_log(facts: Facts) -> list[str]:
     first, *others = tracing.segments
     rows = rows_of(facts)
     lines = [
-        f"In the training data, the strongest push comes from the {first.rows:,} {rows} "
-        f"{segment_in_words(facts, first)}.",
+        f"In the training data, the strongest cause is the {first.rows:,} {rows} {segment_in_words(facts, first)}.",
         on_cause(facts, tracing, first),
     ]
     strongest = {first.attribute: first}
     for cause in others:
         strongest.setdefault(cause.attribute, cause)
     runners_up = [f"those {segment_in_words(facts, cause)}" for cause in list(strongest.values())[1:3]]
-    return [*lines, f"Next come {', and '.join(runners_up)}."] if runners_up else lines + on_items(tracing)
+    if runners_up:  # then there is no room for single items
+        return [*lines, f"Other kinds of cause include {', and '.join(runners_up)}."]
+    return lines + on_items(tracing)
 
 # %% ../../nbs/findings/06_reasons.ipynb #427e03a7
 def main_group(facts: Standing) -> tuple[Group, str] | None:
-    "The group whose stages are shown first, and what to call it."
+    "The group whose stages are shown first, and what to call it. A gap between users has no stages."
+    if is_gap(focus(facts)):
+        return None
     level = main_level(facts)
-    is_about_providers = focus(facts).startswith(("disparity.", "exposure."))
-    if level and level.under and (is_about_providers or not facts.tail):
+    if level and level.under and (is_of_providers(focus(facts)) or not facts.tail):
         return level.under[0], named(level.under[0].name)
     return (facts.tail, "the tail") if facts.tail else None
 
@@ -147,11 +161,11 @@ def reasons(facts: Facts) -> Answer:
     "The answer to the third question."
     if facts.audited.users < FEWEST_USERS:
         return Answer("Why?", "There are too few users to say.", [])
-    if not broken_lines(facts) and all(concern.grade == Grade.FAIR for concern in concerns(facts)):
-        return Answer("Why?", "There is no unfairness to explain.", [])
-    group, name = main_group(facts) or (None, "")
-    if group is None or group.lists >= group.target or "gap" in focus(facts).partition(".")[0]:
-        headline, *sentences = on_log(facts)
-        return Answer("Why?", headline, sentences)
-    headline, *sentences = on_stages(facts, group, name)
-    return Answer("Why?", headline, sentences + on_log(facts))
+    if not has_trouble(facts) and all(concern.grade == Grade.FAIR for concern in concerns(facts)):
+        return Answer("Why?", "No unfairness was found, so there is none to explain.", [])
+    lines = on_log(facts)
+    if main := main_group(facts):
+        group, name = main
+        if group.lists < group.target:
+            lines = on_stages(facts, group, name) + lines
+    return Answer("Why?", lines[0], lines[1:])

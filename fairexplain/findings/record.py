@@ -10,6 +10,7 @@ from .blocks import grid, together, typed
 from .details import rules_part
 from .facts import Facts, Input
 from .findings import on_errors, on_remedies
+from .verdict import verdict
 from .words import counted, named, rows_of, share
 from ..report.page import Html, bullets, listed, say, tag
 
@@ -50,7 +51,7 @@ def method(facts: Facts) -> Html:
         *_on_lists(facts),
         "A share counts every place in every list alike. By position, the first place counts for 1, the third for "
         "a half and the seventh for a third.",
-        f"The tail is what is left when the most popular items, which hold 80% of the {rows}, are set aside.",
+        f"The tail is what is left when the most popular items, which hold at least 80% of the {rows}, are set aside.",
         "The four-fifths yardstick is borrowed from employment practice. It is a rule of thumb, and no legal finding.",
     ]
     if facts.levels and facts.audited.targets == "ratings":
@@ -73,13 +74,14 @@ def record(facts: Facts) -> Html:
     has_tables = any(each.size is None for each in made.inputs)
     return together(
         say(f"Made on {made.date[:10]} at {made.date[11:16]} UTC by fairexplain {made.version}.", facts.data.credit),
+        say(f"Verdict: {verdict(facts).headline}"),
         grid(["Input", "Name", "Size", "Checksum (SHA-256)"], inputs),
         tag(
             "p",
             "Where the size is in rows, the checksum is of the table as it was read." if has_tables else "",
             "small",
         ),
-        say(f"Settings: {settings}."),
+        say(f"Settings, named as the options of fairexplain audit: {settings}."),
         rules_part(facts) if facts.rules or facts.bounds else say("Rules: none were given."),
     )
 
@@ -89,8 +91,9 @@ def _on_policy(facts: Facts) -> list[str]:
     lines = [f"policy.json does the same for one user at a time, in a live service. {whose}"]
     for row in facts.serving[-1:]:
         lines.append(
-            f"In a trial on users that it was not fitted to, it took their disparity by {named(row['level'])} from "
-            f"{share(row['original'])} to {share(row['policy'])}; on so few, luck alone leaves {share(row['noise'])}."
+            f"Fitted to some of the users and tried on others, it took their disparity by {named(row['level'])} from "
+            f"{share(row['original'])} to {share(row['policy'])}. "
+            f"On a sample of that size even a perfect one would leave about {share(row['noise'])}."
         )
         if row["policy"] > row["original"]:
             lines.append("So fit it to more users before you serve it.")
@@ -100,8 +103,12 @@ def _on_policy(facts: Facts) -> list[str]:
 def files(facts: Facts) -> Html:
     parts = []
     if facts.shipped:
-        again = "It was made again with the held-out rows counted as known, so its figures may differ a little."
-        parts.append(say(f"lists.csv holds the lists of “{facts.shipped}”.", again if facts.audited.tested else ""))
+        again = (
+            "They were made again without the held-out items, which their users now have. "
+            "So they differ from the lists that were tried, and their accuracy cannot be measured on those rows."
+        )
+        is_made_again = facts.audited.tested and not facts.provenance.settings.get("keep_seen")
+        parts.append(say(f"lists.csv holds the lists of “{facts.shipped}”.", again if is_made_again else ""))
     if "policy.json" in facts.files:
         parts.append(say(*_on_policy(facts)))
     others = [name for name in facts.files if name not in ["report.html", *facts.personal]]
