@@ -94,7 +94,7 @@ def test_the_shipped_lists_are_the_advised_ones(audited, monkeypatch):
     monkeypatch.chdir(audited.folder)
     chosen = advised(audited.facts)
     shipped = fx.measure("lists.csv", "ratings.csv", "groups.csv", "country").measures
-    assert chosen.name == audited.facts.shipped == "Re-rank for the tail too"
+    assert chosen.name == audited.facts.shipped == "Re-rank for providers and the tail"
     for name in ["tail", "disparity.country"]:
         assert shipped[name].value == pytest.approx(chosen.measures[name], abs=0.01)
 

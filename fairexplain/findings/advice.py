@@ -21,7 +21,19 @@ from fairexplain.findings.verdict import (
     focus,
     unfair,
 )
-from .words import Answer, amount, counted, is_gap, move, named, opening, rows_of, share, term
+from fairexplain.findings.words import (
+    Answer,
+    amount,
+    counted,
+    is_gap,
+    is_of_providers,
+    move,
+    named,
+    opening,
+    rows_of,
+    share,
+    term,
+)
 from ..report.page import listed
 
 # %% ../../nbs/findings/07_advice.ipynb #862e1745
@@ -173,12 +185,26 @@ def on_limits(facts: Facts, option: Option) -> list[str]:
             "More candidates for each user may help."
         )
     if option.out_of_reach and "--bounds" in option.command:
-        lines.append("For that reason its command writes the lists and then exits with code 1.")
+        lines.append("Until then, its command writes the lists and exits with code 1.")
     if facts.rules or facts.bounds:
         lines.append(on_rules_met(facts, option))
     return lines
 
 # %% ../../nbs/findings/07_advice.ipynb #c5630820
+def _on_the_tail_too(facts: Facts, chosen: Option) -> list[str]:
+    "If it helps the tail besides the providers: by how much, and what is cheaper without that."
+    if not is_of_providers(focus(facts)) or progress(facts, chosen, "tail") < HELPS:
+        return []
+    lines = [
+        f"The tail's share goes {move('tail', start_of(facts, chosen).measures['tail'], chosen.measures['tail'])}."
+    ]
+    cures = [each for each in in_order_of_cost(facts) if progress(facts, each, _aim(facts)) >= WORKS]
+    cheapest = next((each for each in cures if not each.is_aside), chosen)
+    if cheapest is not chosen and not broken_lines(facts):
+        lines.append(f"For providers alone, “{cheapest.name}” costs less.")
+    return lines
+
+
 def _what_is_left(facts: Facts, chosen: Option) -> list[str]:
     by_slots, by_position = by_slots_and_position(facts)
     purposes = {by_position: "To even out the positions"}
@@ -188,12 +214,8 @@ def _what_is_left(facts: Facts, chosen: Option) -> list[str]:
     for measure, purpose in purposes.items():
         cures = [option for option in in_order_of_cost(facts) if progress(facts, option, measure) >= WORKS]
         if cures and progress(facts, chosen, measure) < WORKS:
-            keeps_the_gain = progress(facts, cures[0], _aim(facts)) >= WORKS
-            lines.append(f"{purpose} {'too' if keeps_the_gain else 'instead'}, see “{cures[0].name}”.")
-    cures = [each for each in in_order_of_cost(facts) if progress(facts, each, _aim(facts)) >= WORKS]
-    cheaper = next((each for each in cures if not each.is_aside), chosen)
-    if cheaper is not chosen and by_slots != "tail" and not broken_lines(facts):
-        lines.append(f"It lifts the tail as well. For providers alone, “{cheaper.name}” costs less.")
+            keeps_the_gains = _tenths(facts, cures[0]) >= _tenths(facts, chosen)
+            lines.append(f"{purpose} {'too' if keeps_the_gains else 'instead'}, see “{cures[0].name}”.")
     if any(map(is_gap, unfair(facts))):
         lines.append("No option aims at the gap between users.")
     return lines
@@ -238,7 +260,13 @@ def _on_choice(facts: Facts, chosen: Option) -> list[str]:
         if start.accuracy_change:
             lines.append(f"By that alone, {on_cost(facts, start).lower()}")
         lines.append("From there:")
-    return [*lines, *on_focus(facts, chosen), on_effect(facts, chosen), on_cost(facts, chosen)]
+    return [
+        *lines,
+        *on_focus(facts, chosen),
+        on_effect(facts, chosen),
+        on_cost(facts, chosen),
+        *_on_the_tail_too(facts, chosen),
+    ]
 
 
 def advice(facts: Facts) -> Answer:

@@ -18,12 +18,12 @@ from fairexplain.findings.advice import (
     on_limits,
     on_who_pays,
 )
-from .blocks import Bar, badge, bars, colour_of, grid, together, typed
+from .blocks import Bar, badge, badged, bars, colour_of, grid, together, typed
 from .facts import Audience, Bounds, Facts, Level, Option, Tracing
 from .first_screen import benchmarks, grades, main_columns, options_table, stages_picture
 from .losers import main_level, on_audience, on_level, on_tail
 from .reasons import on_log, on_stages, on_trust, segment_in_words
-from .verdict import broken_lines, found_in_words, rule_in_words
+from .verdict import allowed_by, broken_lines, found_in_words, rule_in_words
 from .words import amount, named, opening, rows_of, share, span, term
 from ..report.colours import BLUE
 from ..report.page import Html, render, say, tag
@@ -38,7 +38,7 @@ def _bounds_table(bounds: Bounds) -> Html:
         [
             named(each.level),
             named(each.group),
-            f"{share(each.min)} to {share(each.max)}",
+            allowed_by(each),
             share(each.share),
             _outcome(each.passed),
         ]
@@ -67,7 +67,7 @@ def rules_part(facts: Facts) -> Html:
 
 def figures_table(facts: Facts) -> Html:
     "Every figure. A kind of measure is explained the first time that it comes."
-    badges = {name: badge(grade) for name, grade in grades(facts).items()}
+    graded = grades(facts)
     explained = set()
     rows = []
     for name, figure in facts.measures.items():
@@ -78,9 +78,9 @@ def figures_table(facts: Facts) -> Html:
         meaning = "" if kind in explained else words.meaning
         explained.add(kind)
         label = tag("div", opening(words.name)) + tag("div", meaning, "small")
-        found = [amount(name, figure.value), badges.get(name, ""), span(name, figure)]
+        found = [badged(amount(name, figure.value), graded.get(name)), span(name, figure)]
         rows.append([label.markup, *found, *benchmarks(facts, name), typed(name)])
-    return grid(["", "These lists", "", "Likely range", "Training data", "By chance", "Name in a rule"], rows)
+    return grid(["", "These lists", "Likely range", "Training data", "By chance", "Name in a rule"], rows)
 
 
 def is_it_unfair(facts: Facts) -> Html:

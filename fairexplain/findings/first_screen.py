@@ -7,10 +7,8 @@ __all__ = ['MOST_CONCERNS', 'ANCHORS', 'SCREEN', 'benchmarks', 'grades', 'yardst
            'users_picture', 'stages_picture', 'options_table', 'on_kinds', 'main_columns', 'first_screen']
 
 # %% ../../nbs/findings/10_first_screen.ipynb #557ff5c8
-from markupsafe import Markup
-
 from .advice import advised, by_slots_and_position, in_order_of_cost
-from .blocks import Bar, badge, bars, colour_of, grid
+from .blocks import Bar, badged, bars, colour_of, grid
 from .facts import Facts, Group
 from .findings import answers, on_stand_in
 from .losers import NAMED, dues
@@ -39,10 +37,10 @@ def grades(facts: Facts) -> dict[str, str]:
 
 def yardstick_table(facts: Facts, most: int | None = None) -> Html:
     rows = [
-        [opening(term(name).name), amount(name, facts.measures[name].value), badge(grade), *benchmarks(facts, name)]
+        [opening(term(name).name), badged(amount(name, facts.measures[name].value), grade), *benchmarks(facts, name)]
         for name, grade in list(grades(facts).items())[:most]
     ]
-    return grid(["", "These lists", "", "Training data", "By chance"], rows)
+    return grid(["", "These lists", "Training data", "By chance"], rows)
 
 
 def definitions(facts: Facts) -> str:
@@ -55,6 +53,9 @@ def definitions(facts: Facts) -> str:
         lines.append(f"The tail is the less popular items, due their share of the {rows_of(facts)}.")
     if facts.audited.tested:
         lines.append("Accuracy is 100% if a list starts with what its user went on to choose.")
+    for name in grades(facts):
+        if name in ("popularity", "gini", "coverage"):
+            lines.append(f"{opening(term(name).name)}: {term(name).meaning}")
     return " ".join(lines)
 
 # %% ../../nbs/findings/10_first_screen.ipynb #f04f6f70
@@ -99,7 +100,7 @@ def options_table(facts: Facts, measures: dict[str, str]) -> Html:
     rows = []
     for option in in_order_of_cost(facts):
         name = f"{option.name} (predicted)" if option.kind == "repair" else option.name
-        label = Markup("{} {}").format(name, badge("advised")) if option is chosen else name
+        label = badged(name, "advised" if option is chosen else None)
         rows.append([label, *(amount(measure, option.measures[measure]) for measure in measures)])
     return grid(["", *measures.values()], rows)
 

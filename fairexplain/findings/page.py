@@ -109,12 +109,19 @@ main.fx { font: 16px/1.5 system-ui, sans-serif; color: #22282e; max-width: 1220p
 
 @media screen and (max-width: 760px) {
   .fx .cards { grid-template-columns: minmax(0, 1fr) }
-  .fx .card { padding: 8px 10px }
+  .fx .card { padding: 8px }
+  .fx .card table { font-size: .8em }
+  .fx .card th, .fx .card td { padding: .15em .25em }
+  .fx .detail td:has(.small) { min-width: 11em }
   .fx dl { display: block }
 }
 @media print {
   main.fx { font-size: 10pt; padding: 0 }
-  .fx .cards { grid-template-columns: minmax(0, 1fr); gap: 6px }
+  .fx .cards { grid-template-columns: minmax(0, 1fr); gap: 4px; font-size: 8.5pt }
+  .fx .card { padding: 4px 10px; line-height: 1.3 }
+  .fx .card svg { display: block }
+  .fx .bars { row-gap: 0 }
+  .fx table { font-size: 8pt }
   .fx .card, .fx .option, .fx .bars, .fx tr { break-inside: avoid }
   .fx h2, .fx h3 { break-after: avoid }
   .fx #unfair { break-before: page }

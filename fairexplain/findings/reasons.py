@@ -99,6 +99,8 @@ def on_cause(facts: Standing, tracing: Tracing, cause: Cause) -> str:
 
 
 def on_items(tracing: Tracing) -> list[str]:
+    if is_gap(tracing.measure):  # then any one item's effect is mostly luck
+        return []
     names = [quoted(item.name) for item in tracing.items[:2]]
     return [f"Of single items, the largest effect comes from {listed(names)}."] if names else []
 
@@ -131,7 +133,10 @@ def on_log(facts: Facts) -> list[str]:
             "It may be very noisy, draw on other data, or be re-ranked already."
         ]
     if not tracing.segments:
-        return ["No group of users, items or dates in the training data stands out as the cause.", *on_items(tracing)]
+        return [
+            "No group of users, providers or dates in the training data stands out as the cause.",
+            *on_items(tracing),
+        ]
     first, *others = tracing.segments
     rows = rows_of(facts)
     lines = [
@@ -141,9 +146,9 @@ def on_log(facts: Facts) -> list[str]:
     strongest = {first.attribute: first}
     for cause in others:
         strongest.setdefault(cause.attribute, cause)
-    runners_up = [f"those {segment_in_words(facts, cause)}" for cause in list(strongest.values())[1:3]]
+    runners_up = [segment_in_words(facts, cause) for cause in list(strongest.values())[1:3]]
     if runners_up:  # then there is no room for single items
-        return [*lines, f"Other kinds of cause include {', and '.join(runners_up)}."]
+        return [*lines, f"Other causes include the {rows} {', and those '.join(runners_up)}."]
     return lines + on_items(tracing)
 
 # %% ../../nbs/findings/06_reasons.ipynb #427e03a7

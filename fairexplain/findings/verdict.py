@@ -5,14 +5,14 @@
 # %% auto #0
 __all__ = ['ENOUGH', 'NEARLY_ALL', 'FEWEST_USERS', 'COMPARISONS', 'ENDS', 'OF_ACCURACY', 'ON_POPULARITY', 'BETTER_HIGH', 'Grade',
            'grade_of_level', 'grade_of_tail', 'accuracy_of', 'is_judged', 'grade_of_audience', 'Concern', 'concerns',
-           'unfair', 'rule_in_words', 'found_in_words', 'broken_lines', 'unchecked', 'verdict', 'broken_on_fairness',
-           'has_trouble', 'focus']
+           'unfair', 'rule_in_words', 'found_in_words', 'allowed_by', 'broken_lines', 'unchecked', 'verdict',
+           'broken_on_fairness', 'has_trouble', 'focus']
 
 # %% ../../nbs/findings/04_verdict.ipynb #99a2b57b
 from enum import StrEnum
 from typing import NamedTuple
 
-from .facts import Audience, Level, Ruling, Standing, UserGroup
+from .facts import Audience, Bound, Level, Ruling, Standing, UserGroup
 from .words import Answer, amount, counted, exactly, named, opening, share, term
 from ..report.page import listed
 
@@ -106,6 +106,12 @@ def found_in_words(ruling: Ruling) -> str:
     return exactly(ruling.measure, ruling.found) if found == amount(ruling.measure, ruling.limit) else found
 
 
+def allowed_by(bound: Bound) -> str:
+    if bound.max >= 1:
+        return f"at least {share(bound.min)}"
+    return f"{share(bound.min)} to {share(bound.max)}" if bound.min else f"at most {share(bound.max)}"
+
+
 def broken_lines(facts: Standing) -> list[str]:
     "A sentence for each rule that is not met, and one for the bounds."
     lines = [
@@ -115,9 +121,8 @@ def broken_lines(facts: Standing) -> list[str]:
     ]
     if facts.bounds and facts.bounds.broken:
         worst = facts.bounds.first[0]
-        must = f"must get {share(worst.min)} to {share(worst.max)}"
         whose = f"The worst broken bound is that of {named(worst.group)} ({named(worst.level)})"
-        lines.append(f"{whose}, which {must} and gets {share(worst.share)}.")
+        lines.append(f"{whose}, which must get {allowed_by(worst)} and gets {share(worst.share)}.")
     return lines
 
 
@@ -132,7 +137,7 @@ class _Tally(NamedTuple):
 
     @property
     def those_broken(self) -> str:
-        return self.all if self.total == 1 else f"{self.broken:,} of {self.all}"
+        return self.all if self.broken == self.total else f"{self.broken:,} of {self.all}"
 
 
 def _on_rules(facts: Standing) -> str:
