@@ -26,6 +26,7 @@ from ..findings.verdict import ON_POPULARITY, focus
 from ..findings.words import amount, is_gap
 from ..measures.intervals import MISSES
 from ..measures.protocol import evaluate
+from ..tracing.choosing import CLIMBS
 from ..tracing.repairing import Predicting
 from ..tracing.rows import Log
 from ..tracing.segments import Segments
@@ -161,8 +162,9 @@ def trace_causes(subject: Subject, standing: Standing) -> Traced:
     plan = subject.plan
     name = to_trace(standing)
     model = plan.recommender if plan.made_by else None
+    climbs = min(affordable(subject.inputs.data.ratings), CLIMBS)
     try:
-        opened = open_case(subject.question, subject.inputs.candidates, name, model, LEAST_AGREEMENT)
+        opened = open_case(subject.question, subject.inputs.candidates, name, model, LEAST_AGREEMENT, climbs)
     except PoorAgreement:
         return Traced(Tracing(measure=name))
     case = opened.case

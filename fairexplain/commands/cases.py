@@ -24,7 +24,7 @@ from ..measures.rules import what_it_needs
 from ..measures.setting import Setting
 from ..models.protocol import Recommender
 from ..registry import LIST_MEASURES, look_up
-from ..tracing.choosing import Choice, choose
+from ..tracing.choosing import CLIMBS, Choice, choose
 from ..tracing.rows import Log
 from ..tracing.trace import Case, depth_for
 
@@ -83,7 +83,9 @@ class Opened:
     notes: tuple[str, ...]
 
 
-def open_case(question: Question, recs: Recs, measure: str, model: Model | None, min_agreement: float) -> Opened:
+def open_case(
+    question: Question, recs: Recs, measure: str, model: Model | None, min_agreement: float, climbs: int = CLIMBS
+) -> Opened:
     "Read everything, and choose the stand-in."
     kind = str(measure).partition(".")[0].strip().lower()
     is_gap = issubclass(look_up(LIST_MEASURES, kind, "--measure"), Gap)
@@ -99,7 +101,7 @@ def open_case(question: Question, recs: Recs, measure: str, model: Model | None,
     name, figure, on_choice = _figure(str(measure).strip(), kind, top.setting)
 
     log = Log(data)
-    choice = choose(log, candidates, recommender)
+    choice = choose(log, candidates, recommender, climbs)
     if choice.agreement < min_agreement:
         raise PoorAgreement(
             f"No stand-in behaves enough like the recommender behind {candidates.name}, so no scores could be trusted. "
