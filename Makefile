@@ -2,6 +2,8 @@ PYTHON ?= python$(shell cat .python-version)
 OLDER_PYTHON ?= python3.13
 BIN := .venv/bin
 READY := .venv/ready
+# Installs into the environment $(1). UV may name a copy of uv, which is several times as fast as pip.
+install = $(if $(UV),$(UV) pip install --python $(1),$(1)/bin/pip install) --quiet
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
 .PHONY: report test lint export drift docs wheel lab sample reproduce peers bench
@@ -11,11 +13,11 @@ report: $(READY)  ## Audit the synthetic catalogue into fairexplain-report/
 
 $(READY): pyproject.toml constraints.txt .python-version
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	$(call install,.venv) --constraint constraints.txt --editable ".[dev]"
 	touch $@
 
 test: $(READY)  ## Run every notebook, and pytest
-	$(BIN)/nbdev-test
+	OMP_NUM_THREADS=1 $(BIN)/nbdev-test
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 lint: $(READY)
@@ -53,7 +55,7 @@ peers: .venv-peers/ready
 
 .venv-peers/ready: benchmarks/requirements.txt
 	$(PYTHON) -m venv .venv-peers
-	.venv-peers/bin/pip install --quiet --requirement $<
+	$(call install,.venv-peers) --requirement $<
 	touch $@
 
 # rectools needs an older Python and numpy than the other peers.
