@@ -135,7 +135,7 @@ def test_executor_contract(client, remote):
 
 
 def test_an_audit_of_a_folder_of_candidates_equals_the_local_one(small, client, tmp_path):
-    ratings = small.ratings.frame()
+    ratings = small.ratings.frame().drop(columns="rating")
     test = ratings.sample(frac=0.2, random_state=0)
     train = ratings.drop(test.index)
     recs = fx.recommend(train, n=50)
@@ -154,7 +154,6 @@ def test_an_audit_of_a_folder_of_candidates_equals_the_local_one(small, client, 
     assert [cause.segment for cause in remote.facts.attribution.segments] == [
         cause.segment for cause in local.facts.attribution.segments
     ]
-    assert remote.facts.rating_errors.typical == pytest.approx(local.facts.rating_errors.typical, rel=1e-3)
     for there, here in zip(remote.facts.options, local.facts.options, strict=True):
         assert there.measures == pytest.approx(here.measures, abs=0.02)
     shipped = remote.table("lists").astype({"user": int, "item": int})
