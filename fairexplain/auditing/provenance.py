@@ -20,6 +20,7 @@ from .plan import name_of, targets_of
 from .subject import Subject
 from ..data.groups import Groups
 from ..findings.facts import Input, Provenance
+from ..io.tables import checksum
 
 # %% ../../nbs/auditing/11_provenance.ipynb #84211668
 def _checksum(file: Path) -> str:
@@ -37,18 +38,13 @@ def described(option: str, source: object, as_read: Callable[[], pd.DataFrame]) 
         size = sum(file.stat().st_size for file in files)
         return Input(option=option, name=name_of(path, option), size=size, sha256=of_all)
     table = as_read()
-    of_rows = pd.util.hash_pandas_object(table, index=False).to_numpy()
     name = path.name if path else "passed in Python"
-    return Input(option=option, name=name, rows=len(table), sha256=hashlib.sha256(of_rows.tobytes()).hexdigest())
+    return Input(option=option, name=name, rows=len(table), sha256=checksum(table))
 
 # %% ../../nbs/auditing/11_provenance.ipynb #a66ff124
 def _as_table(source: object) -> pd.DataFrame:
     if isinstance(source, Groups):
-        parts = []
-        for name, level in source.levels.items():
-            item, group = level.members[:-1].nonzero()
-            parts.append(pd.DataFrame({"item": source.items.keys[item], "level": name, "group": level.groups[group]}))
-        return pd.concat(parts)
+        return source.frame()
     return pd.DataFrame(source).astype("str")
 
 

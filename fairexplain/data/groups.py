@@ -39,6 +39,14 @@ class Groups:
     def __repr__(self) -> str:
         return f"{len(self.items):,} items grouped by {', '.join(self.levels)}"
 
+    def frame(self) -> pd.DataFrame:
+        "A row for each item and each of its groups."
+        parts = []
+        for name, level in self.levels.items():
+            item, group = level.members[:-1].nonzero()
+            parts.append(pd.DataFrame({"item": self.items.keys[item], "level": name, "group": level.groups[group]}))
+        return pd.concat(parts, ignore_index=True)
+
     def weights(self, level: str, items: Ids, counting: str = "split") -> sparse.csr_array:
         "The matrix $A$, with a row for each of `items` and a column for each group of `level`."
         one_of("counting", counting, ["split", "full"])

@@ -4,9 +4,10 @@
 
 # %% auto #0
 __all__ = ['ROLES', 'USUAL', 'EXACT_IN_FLOAT64', 'EXACT_IN_FLOAT32', 'COLUMNS_SHOWN', 'AMBIGUOUS_COMMA', 'BLANK_CORNER', 'plain',
-           'role_of', 'Reading', 'Table', 'read_table']
+           'role_of', 'Reading', 'Table', 'read_table', 'checksum']
 
 # %% ../../nbs/io/04_tables.ipynb #fb3135ba
+import hashlib
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -271,3 +272,9 @@ def read_table(
     table.frame.columns = columns
     table.named = named
     return table
+
+# %% ../../nbs/io/04_tables.ipynb #49ef5a8a
+def checksum(frame: pd.DataFrame) -> str:
+    "SHA-256, in hexadecimal."
+    of_rows = pd.util.hash_pandas_object(frame, index=False).to_numpy()
+    return hashlib.sha256(of_rows.tobytes()).hexdigest()
