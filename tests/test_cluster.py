@@ -158,3 +158,10 @@ def test_an_audit_of_a_folder_of_candidates_equals_the_local_one(small, client, 
         assert there.measures == pytest.approx(here.measures, abs=0.02)
     shipped = remote.table("lists").astype({"user": int, "item": int})
     assert len(shipped) == len(local.table("lists")) and shipped.merge(ratings).empty
+
+
+def test_reproduce_on_a_cluster(client, tmp_path):
+    with get_task_stream(client) as tasks:
+        page, index = fx.reproduce("configre", quick=True, out=tmp_path, scheduler=client)
+    assert sum("table_rows" in str(task["key"]) for task in tasks.data) == 10  # five recommenders, two seeds
+    assert "configre/synthetic.html#" in index.read_text() and "SHA-256 of the ratings" in page.read_text()
