@@ -99,12 +99,15 @@ def _plain(value: np.generic | PathLike[str]) -> object:
 
 # %% ../../nbs/report/04_notebooks.ipynb #28ab95dd
 def _tidy(notebook: "NotebookNode") -> None:
-    "Remove papermill's record of paths and times, and the name of the folder."
+    "Remove what tells of this machine: papermill's record, the folder, a cluster's address, and warnings."
     notebook.metadata.pop("papermill", None)
     for cell in notebook.cells:
         tags = _tags(cell)
         if "injected-parameters" in tags:
             cell.source = re.sub(r"(?s)\nfolder = .*", '\nfolder = "."', cell.source)  # it comes last
+            cell.source = re.sub("(?m)^scheduler = .*", "scheduler = None", cell.source)
+        if cell.cell_type == "code":
+            cell.outputs = [output for output in cell.outputs if output.get("name") != "stderr"]
         cell.metadata = {"tags": tags} if tags else {}
 
 # %% ../../nbs/report/04_notebooks.ipynb #70a3fa7b
