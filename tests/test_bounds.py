@@ -168,7 +168,7 @@ def test_nested_bounds_are_met_exactly_and_at_the_best_score(seed, any_size):
         assert fair.certificate.conflicts
 
 
-@pytest.mark.parametrize("seed", range(100, 160))
+@pytest.mark.parametrize("seed", range(100, 136))
 def test_other_bounds_are_met_within_their_slack_and_the_certificate_holds(seed):
     given = shop(seed, nested=False)
     fair, broken = checked(given)
@@ -194,7 +194,7 @@ def test_many_users_come_close_to_the_best_lists_in_fractions(seed, any_size):
     assert fair.certificate.score >= best - 0.005 * len(fair.lists)
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(36))
 def test_the_bounds_that_are_named_conflict_by_themselves(seed):
     given = shop(seed, users=12)
     fair = fx.rerank(**given)

@@ -1,8 +1,10 @@
 """A real cluster of two processes on loopback gives the local results."""
 
+import json
 import os
 import threading
 
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
@@ -160,8 +162,21 @@ def test_an_audit_of_a_folder_of_candidates_equals_the_local_one(small, client, 
     assert len(shipped) == len(local.table("lists")) and shipped.merge(ratings).empty
 
 
-def test_reproduce_on_a_cluster(client, tmp_path):
+def test_a_batch_runs_on_a_cluster_and_resumes_here(client, tmp_path):
     with get_task_stream(client) as tasks:
         page, index = fx.reproduce("configre", quick=True, out=tmp_path, scheduler=client)
     assert sum("table_rows" in str(task["key"]) for task in tasks.data) == 10  # five recommenders, two seeds
-    assert "configre/synthetic.html#" in index.read_text() and "SHA-256 of the ratings" in page.read_text()
+    verdicts = json.loads(page.with_suffix(".json").read_text())["verdicts"]
+    assert index.read_text().count("configre/synthetic.html#") == len(verdicts) > 5
+    assert "**not run**" in index.read_text() and "SHA-256 of the ratings" in page.read_text()
+    assert all(verdict["anchor"] in page.read_text() for verdict in verdicts)
+    saved = page.with_suffix(".ipynb").read_text()
+    assert "stderr" not in saved and client.scheduler.address not in saved
+
+    lost, *kept = sorted(tmp_path.rglob("output.pkl"))  # where joblib keeps the steps' tables
+    before = joblib.load(lost)
+    stamps = [path.stat().st_mtime_ns for path in kept]
+    lost.unlink()
+    fx.reproduce("configre", quick=True, out=tmp_path)
+    pd.testing.assert_frame_equal(joblib.load(lost), before)
+    assert [path.stat().st_mtime_ns for path in kept] == stamps

@@ -1,7 +1,5 @@
-import json
 from dataclasses import replace
 
-import joblib
 import pandas as pd
 import pytest
 
@@ -13,23 +11,6 @@ from fairexplain.reproductions import store
 def saved_tables(folder):
     """The files in which joblib keeps the steps' tables."""
     return sorted(folder.rglob("output.pkl"))
-
-
-def test_a_batch_resumes_and_indexes_its_verdicts(tmp_path):
-    page, index = fx.reproduce("configre", quick=True, out=tmp_path)
-    verdicts = json.loads(page.with_suffix(".json").read_text())["verdicts"]
-    assert index.read_text().count("configre/synthetic.html#") == len(verdicts) > 5
-    assert "**not run**" in index.read_text()
-    assert all(verdict["anchor"] in page.read_text() for verdict in verdicts)
-    assert "stderr" not in page.with_suffix(".ipynb").read_text()
-
-    lost, *kept = saved_tables(tmp_path / ".cache")
-    before = joblib.load(lost)
-    stamps = [path.stat().st_mtime_ns for path in kept]
-    lost.unlink()
-    fx.reproduce("configre", quick=True, out=tmp_path)
-    assert joblib.load(lost).equals(before)
-    assert [path.stat().st_mtime_ns for path in kept] == stamps
 
 
 def test_a_misspelt_setting_is_refused(tmp_path, save):

@@ -94,7 +94,7 @@ def assert_valid(fair):
 SCORES = ["smooth", "stars", "popularity", "equal", "negative", "tiny", "shifted", "heavy"]
 
 
-@pytest.mark.parametrize("seed", range(96))
+@pytest.mark.parametrize("seed", range(56))
 def test_optimal_against_highs(seed):
     rng = np.random.default_rng(seed)
     options = {

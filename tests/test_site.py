@@ -54,7 +54,9 @@ def test_links_lead_somewhere_and_nothing_needs_the_network():
 
 
 def test_images_and_formulas_are_drawn(tmp_path):
-    pages = [SITE / "reports/configre/movies.html", *(p for p in SITE.rglob("*.html") if "reports" not in p.parts)]
+    own = [page for page in SITE.rglob("*.html") if "reports" not in page.parts]
+    drawn = [page for page in own if re.search("<img|<math", page.read_text())]
+    pages = [SITE / "reports/configre/movies.html", *drawn]
     (tmp_path / "probe.html").write_text(PROBE % [page.as_uri() for page in pages])
     flags = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update"
     flags += " disable-sync allow-file-access-from-files virtual-time-budget=60000 dump-dom"
