@@ -44,12 +44,13 @@ def as_page(title: str, body: Markup, style: str = "") -> str:
 # %% ../../nbs/report/05_document.ipynb #d3f1cf35
 STYLE_SHEET = """
 body { font: 16px/1.55 system-ui, sans-serif; color: #22282e }
-body { max-width: 900px; margin: 2.5rem auto; padding: 0 1.2rem }
+body { max-width: 1080px; margin: 2.5rem auto; padding: 0 1.2rem }
 h1 { font-size: 2rem; line-height: 1.2; margin-bottom: .3rem; overflow-wrap: anywhere }
 h2 { margin: 2.6rem 0 .6rem; padding-bottom: .25rem; border-bottom: 1px solid #dde1e5 }
 h3 { margin: 1.8rem 0 .4rem }
 a { color: #0072b2 }
 img { max-width: 100%; margin: .6rem 0 }
+p, li, blockquote { max-width: 50rem }
 pre { white-space: pre-wrap }
 .small { color: #5c6670; font-size: .9rem; margin-left: 0 }
 
@@ -57,7 +58,9 @@ pre { white-space: pre-wrap }
 .scroll { overflow-x: auto }
 table { border-collapse: collapse; font-size: .82rem; margin: .7rem 0; font-variant-numeric: tabular-nums }
 thead { background: #f3f5f7 }
-th, td { padding: .25rem .6rem; text-align: left; vertical-align: top; border-bottom: 1px solid #e8ebee }
+th, td { padding: .25rem .45rem; text-align: left; vertical-align: top; border-bottom: 1px solid #e8ebee }
+
+tbody th { white-space: nowrap }
 
 /* Verdicts */
 blockquote { font-size: .9rem; margin-left: 0; padding-left: .8rem; border-left: 3px solid #9aa3ab }

@@ -54,7 +54,8 @@ def render(template: str, **values: object) -> Html:
 # %% ../../nbs/report/01_page.ipynb #07f2fea4
 def tag(name: str, text: str, kind: str = "") -> Html:
     "Plain text in one HTML element."
-    return render('<{{ name }} class="{{ kind }}">{{ text }}</{{ name }}>', name=name, text=text, kind=kind)
+    template = '<{{ name }}{% if kind %} class="{{ kind }}"{% endif %}>{{ text }}</{{ name }}>'
+    return render(template, name=name, text=text, kind=kind)
 
 
 def say(*sentences: str) -> Html:
