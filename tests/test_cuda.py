@@ -100,7 +100,7 @@ def test_the_papers_trial_agrees(small, imputer):
     methods = [acfr_method("user", "user"), refit_method("item", "item")]
     tables = []
     for device in DEVICES:
-        setup = Setup(sizes=(5,), rate=1e-2, limit=200, retrain_steps=20, imputer=imputer, device=device)
+        setup = Setup(sizes=(5,), rate=1e-2, retrain_steps=20, imputer=imputer, device=device)
         tables.append(evaluate(Trial(small.ratings, setup), methods).set_index(["protocol", "method", "N"]))
     cpu, gpu = tables
     assert gpu.notna().all(axis=None)
