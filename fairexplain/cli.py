@@ -325,7 +325,15 @@ def compare(
 def reproduce(
     context: typer.Context,
     paper: Annotated[str | None, Argument(help="acfr, configre, refit or tracing; all by default.")] = None,
-    dataset: Annotated[str | None, Option(help="One data set from settings.ini.", metavar="NAME")] = None,
+    dataset: Annotated[str | None, Option(help="One named data set, or your own ratings.", metavar="FILE")] = None,
+    groups: shared.Groups = None,
+    levels: shared.Levels = None,
+    item_column: shared.ItemColumn = None,
+    method: Annotated[
+        list[str] | None, Option(help="Your own way of picking, or re-ranker. Repeat it.", metavar="FILE.py:NAME")
+    ] = None,
+    columns: shared.Columns = None,
+    encoding: shared.Encoding = None,
     quick: Annotated[bool, Option("--quick", help="A small run, on synthetic data unless one is named.")] = False,
     out: Annotated[str | None, Option(help="The folder: reports, or reports/quick.", metavar="DIR")] = None,
     settings: Annotated[str | None, Option(help="Your own changes to settings.ini.", metavar="FILE")] = None,
