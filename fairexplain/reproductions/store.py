@@ -80,6 +80,7 @@ def _references(definition: Definition) -> object:
     if not isinstance(definition, FunctionType):
         members = vars(definition).items()
         own = {name: member for name, member in members if callable(member) or not name.startswith(BOOKKEEPING)}
+        own.pop("__annotate_func__", None)  # it encloses that bookkeeping
         return [own, getattr(definition, "__bases__", ())]
     names = sorted(_names_in(definition.__code__) & definition.__globals__.keys())
     used = {name: definition.__globals__[name] for name in names}
