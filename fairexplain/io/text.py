@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['NUMBER', 'SEPARATORS', 'TRIAL_ROWS', 'HEAD_ROWS', 'TRIAL_CHARACTERS', 'HEAD_CHARACTERS', 'BYTE_ORDER_MARK',
-           'END_OF_FILE', 'DECLARED_SEPARATOR', 'filled', 'find_separator', 'Row', 'Text']
+           'END_OF_FILE', 'DECLARED_SEPARATOR', 'filled', 'find_separator', 'Ragged', 'Row', 'Text']
 
 # %% ../../nbs/io/01_text.ipynb #301797e1
 import csv
@@ -13,6 +13,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
@@ -57,37 +58,33 @@ def filled(row: list[str]) -> int:
     return max((place for place, value in enumerate(row, start=1) if value), default=0)
 
 # %% ../../nbs/io/01_text.ipynb #dc4de5b7
-SEPARATORS = [_COLONS, "\t", ";", ",", "|", " "]  # in the order that breaks ties
+SEPARATORS = [_COLONS, "\t", ";", ",", "|"]  # in the order that breaks ties
 TRIAL_ROWS = 200  # enough to outvote titles and a few odd rows
 
 
-def _trial(head: str, separator: str) -> list[list[str]]:
-    "The first rows, as `separator` would split them."
-    records = _records(head, separator, strict=False)
-    return [row for _, row in islice(records, TRIAL_ROWS)]
+def _evenness(head: str, separator: str) -> float:
+    "The share of rows that are split into the commonest width, or 0 if most rows are not split at all."
+    widths = [len(row) for _, row in islice(_records(head, separator, strict=False), TRIAL_ROWS)]
+    split = Counter(width for width in widths if width > 1)
+    if not split or split.total() < len(widths) / 2:
+        return 0
+    return max(split.values()) / len(widths)
 
 
-def _points(rows: list[list[str]]) -> int:
-    "The number of rows that were split, plus the number of those that agree on a width."
-    widths = Counter(len(row) for row in rows if len(row) > 1)
-    return widths.total() + max(widths.values(), default=0)
+def _has_spaced_decimals(head: str) -> bool:
+    "Whether each row has three or more values between spaces, with a comma only inside a number after the ids."
+    rows = [line.split() for line in head.splitlines()[:TRIAL_ROWS] if "," in line]
+    return all(len(row) > 2 and "," not in row[0] + row[1] and NUMBER.fullmatch(row[2]) for row in rows)
 
 
-def _commas_are_decimal(row: list[str]) -> bool:
-    "Whether a row has three or more values, with commas only inside numbers."
-    with_comma = [value for value in row if "," in value]
-    return len(row) > 2 and all(map(NUMBER.fullmatch, with_comma))
-
-
-def find_separator(head: str) -> str:
-    "The separator of a table that starts with `head`."
-    trials = {separator: _trial(head, separator) for separator in SEPARATORS}
-    points = {separator: _points(rows) for separator, rows in trials.items()}
-    best = max(SEPARATORS, key=lambda separator: points[separator])
-    space_ties_with_comma = best == "," and points[" "] == points[","]
-    if space_ties_with_comma and all(map(_commas_are_decimal, trials[" "])):
-        return " "
-    return best
+def find_separator(head: str, preferred: str | None = None) -> str:
+    "The separator of a table that starts with `head`. It is the `preferred` one, if that splits the rows."
+    if preferred and _evenness(head, preferred):
+        return preferred
+    best = max(SEPARATORS, key=partial(_evenness, head))
+    if _evenness(head, best) and not (best == "," and _has_spaced_decimals(head)):
+        return best
+    return " " if _evenness(head, " ") else best
 
 # %% ../../nbs/io/01_text.ipynb #fa68250c
 def _parse_with_arrow(text: str, separator: str, line: int, width: int) -> pd.DataFrame:
@@ -115,21 +112,35 @@ def _is_regular(frame: pd.DataFrame, width: int, has_quotes: bool) -> bool:
     return all((frame[column] == "").all() for column in frame.columns[width:])
 
 # %% ../../nbs/io/01_text.ipynb #97c0bce5
+class Ragged(InputError):
+    "A row has too few or too many values."
+
+
 def _checked_rows(text: str, separator: str, start: int, width: int) -> Iterator[list[str]]:
     "The rows from number `start` on, each with exactly `width` values."
     for line, row in islice(_records(text, separator), start, None):
         too_short = len(row) < width
         too_long = len(row) > width and any(row[width:])  # empty values at the end do no harm
         if too_short or too_long:
-            as_typed = separator.join(row).replace(_COLONS, "::")
-            raise InputError(
-                f"line {line}: {shown(as_typed)} has {len(row)} values "
-                f"where the table has {width}. Mend or delete the line; quote a value that holds the separator."
+            typed = separator.replace(_COLONS, "::")
+            raise Ragged(
+                f"line {line}: {shown(typed.join(row))} has {len(row)} values where the table has {width}, "
+                f"split at {shown(typed)}. Mend the line, and quote a value that holds the separator."
             )
-        content = "".join(row)
-        if "\n" in content and content.count(separator) >= width - 1:
-            raise InputError(f"line {line}: a quote opens here and swallows later rows. Close or delete it.")
         yield row[:width]
+
+
+def _refuse_open_quotes(text: str, separator: str) -> None:
+    reader = csv.reader(_lines(text, separator), delimiter=separator, skipinitialspace=True, strict=True)
+    while True:
+        line = reader.line_num + 1
+        try:
+            next(reader)
+        except StopIteration:
+            return
+        except csv.Error:
+            if reader.line_num > line:  # a stray quote within one line does no harm
+                raise InputError(f"line {line}: a quote opens here and swallows later rows. Close it.") from None
 
 # %% ../../nbs/io/01_text.ipynb #fbe4f345
 HEAD_ROWS = 30  # the header is looked for among these
@@ -150,13 +161,16 @@ class Row(NamedTuple):
 class Text:
     "Delimited text."
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, separator: str | None = None, preferred: str | None = None) -> None:
         text = text.removeprefix(BYTE_ORDER_MARK).rstrip(END_OF_FILE)
         if "\0" in text:
             raise InputError("this is not plain UTF-8 text. Save it as UTF-8, or pass --encoding (such as utf-16).")
         declared = DECLARED_SEPARATOR.match(text)
         self.text = text[declared.end() :] if declared else text
-        self.separator = declared[1] if declared else find_separator(text[:TRIAL_CHARACTERS])
+        separator, preferred = (_COLONS if each == "::" else each for each in (separator, preferred))
+        if declared and not separator:
+            separator = declared[1]
+        self.separator = separator or find_separator(text[:TRIAL_CHARACTERS], preferred)
         if self.separator == '"' or not self.separator.isascii():
             raise InputError(f"line 1: {shown(self.separator)} cannot separate values. Use a comma or a tab.")
         records = _records(self.text[:HEAD_CHARACTERS], self.separator)
@@ -180,5 +194,12 @@ class Text:
                 frame = _parse_with_arrow(self.text, self.separator, first.line, len(first.values))
                 if _is_regular(frame, width, has_quotes):
                     return frame.iloc[:, :width]
+        if has_quotes:
+            _refuse_open_quotes(self.text, self.separator)
         rows = _checked_rows(self.text, self.separator, start, width)
         return pd.DataFrame(list(rows), dtype="str")
+
+    def lists(self, start: int) -> pd.DataFrame:
+        "The rows from `head[start]` on, of any lengths, as each one's first value and a list of the others."
+        rows = islice(_records(self.text, self.separator), start, None)
+        return pd.DataFrame((first, others) for _, (first, *others) in rows)
