@@ -71,6 +71,7 @@ class Interactions:
     name: str = "the ratings"  # what messages call the source
     item_header: str = ""  # tells which id column of a groups table is meant
     notes: tuple[str, ...] = ()  # everything that was dropped or assumed, in words
+    by_position: bool = False  # whether only their order told the user column from the item column
 
     __getstate__ = fields_only
 

@@ -47,6 +47,7 @@ class Lists:
     notes: tuple[str, ...] = ()  # everything that was dropped or assumed, in words
     ranked: bool = False  # whether the source gave ranks, so that the order of tied scores means something
     array_shape: tuple[int, ...] = ()  # users, and items for a matrix, if their ids are only positions in an array
+    by_position: bool = False  # whether only their order told the user column from the item column
 
     def __len__(self) -> int:
         return len(self.item)

@@ -19,12 +19,14 @@ from ..data.dataset import Dataset
 from ..data.errors import InputError, one_of
 from ..data.interactions import Interactions
 from ..data.splits import k_core
+from .arrays import Arrays
 from .downloads import Download, download
 from .groups import read_groups
 from .interactions import read_interactions
 from .planted import planted
+from .reading import USUAL, Reading
 from .synthetic import synthetic
-from .tables import USUAL, Reading, Source, read_table
+from .tables import Source, read_table
 
 # %% ../../nbs/io/12_named.ipynb #67da4ab2
 _LENS = "https://files.grouplens.org/datasets/movielens/"
@@ -195,7 +197,7 @@ NAMED: dict[str, Callable[[Reading], Dataset]] = {
 }
 
 # %% ../../nbs/io/12_named.ipynb #439747d2
-def load(source: Source | Interactions | Dataset, reading: Reading = USUAL) -> Dataset:
+def load(source: Source | Arrays | Interactions | Dataset, reading: Reading = USUAL) -> Dataset:
     "A data set by name, or interactions from a file or a frame. A file of the same name wins over a named set."
     if isinstance(source, Dataset):
         if source.ratings.in_order:

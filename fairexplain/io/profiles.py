@@ -10,7 +10,9 @@ import pandas as pd
 
 from ..data.ids import Ids, match
 from .groups import id_column
-from .tables import USUAL, Reading, Source, plain, read_table
+from .reading import USUAL, Reading
+from .roles import plain
+from .tables import Source, read_table
 
 # %% ../../nbs/io/09_profiles.ipynb #64b37c6b
 def read_profiles(
@@ -23,11 +25,12 @@ def read_profiles(
     owner: str = "the ratings",  # where `ids` come from, for messages
 ) -> pd.DataFrame:
     "One row of attributes for each of `ids`, empty where the table has none."
-    table = read_table(source, f"{by} profiles", reading)
+    table = read_table(source, f"{by}s", reading)
     column = id_column(table, by, column, header)
     listed, listed_row = table.ids(column)
     our_row = match(ids, listed, by, owner, table.name)[listed_row]
     profiles = table.frame.drop(columns=column).set_axis(our_row)
+    table.tell({by: column}, {f"{by}s": len(listed), "attributes": profiles.shape[1]}, others_are_used=True)
     is_ours = our_row >= 0
     is_first = ~profiles.index.duplicated()
     if by == "user" and not is_first.all():

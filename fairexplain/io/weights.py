@@ -15,13 +15,14 @@ import pandas as pd
 
 from ..data.errors import InputError, shown
 from ..data.ids import Array
-from .tables import USUAL, Reading, Source, read_table
+from .reading import USUAL, Reading
+from .tables import Source, read_table
 
 type Weights = Source | Sequence[float] | Array
 
 # %% ../../nbs/io/15_weights.ipynb #ba9ea7b1
 def _from_table(source: Source, k: int, reading: Reading) -> Array:
-    table = read_table(source, "weights", Reading(reading.encoding), names=["weight"])
+    table = read_table(source, "weights", reading, names=["weight"])
     column = table.called("weight") or table.lacks("column 'weight'", "Give it the header rank,weight.")
     weights = table.numbers(column)
     if rank_column := table.column("rank"):
@@ -29,6 +30,7 @@ def _from_table(source: Source, k: int, reading: Reading) -> Array:
         if not np.array_equal(np.sort(ranks), np.arange(1, len(ranks) + 1)):
             raise InputError(f"{table.name}: the ranks are not 1, 2, 3 and so on. Give each rank from 1 one row.")
         weights = weights[ranks.argsort()]
+    table.tell({"weight": column, "rank": rank_column}, {"ranks": len(weights)})
     return weights[:k]
 
 
