@@ -63,6 +63,10 @@ def audit(
     item_column: shared.ItemColumn = None,
     columns: shared.Columns = None,
     encoding: shared.Encoding = None,
+    separator: shared.Separator = None,
+    split_on: shared.SplitOn = None,
+    shape: shared.Shape = None,
+    min_relevant: shared.MinRelevant = None,
     seed: shared.Seed = 0,
     device: shared.Device = "cpu",
     scheduler: shared.Scheduler = None,
@@ -99,6 +103,9 @@ def explain(
     item_column: shared.ItemColumn = None,
     columns: shared.Columns = None,
     encoding: shared.Encoding = None,
+    separator: shared.Separator = None,
+    split_on: shared.SplitOn = None,
+    shape: shared.Shape = None,
     seed: shared.Seed = 0,
     device: shared.Device = "cpu",
     scheduler: shared.Scheduler = None,
@@ -139,6 +146,9 @@ def rerank(
     item_column: shared.ItemColumn = None,
     columns: shared.Columns = None,
     encoding: shared.Encoding = None,
+    separator: shared.Separator = None,
+    split_on: shared.SplitOn = None,
+    shape: shared.Shape = None,
     scheduler: shared.Scheduler = None,
 ) -> None:
     """Re-rank candidates so that every provider group gets its share, or stays within its bounds.
@@ -194,6 +204,10 @@ def attribute(
     item_column: shared.ItemColumn = None,
     columns: shared.Columns = None,
     encoding: shared.Encoding = None,
+    separator: shared.Separator = None,
+    split_on: shared.SplitOn = None,
+    shape: shared.Shape = None,
+    min_relevant: shared.MinRelevant = None,
     scheduler: shared.Scheduler = None,
 ) -> None:
     "Trace a measure of your lists to the users, items or interactions in the training log."
@@ -235,6 +249,10 @@ def repair(
     item_column: shared.ItemColumn = None,
     columns: shared.Columns = None,
     encoding: shared.Encoding = None,
+    separator: shared.Separator = None,
+    split_on: shared.SplitOn = None,
+    shape: shared.Shape = None,
+    min_relevant: shared.MinRelevant = None,
     scheduler: shared.Scheduler = None,
 ) -> None:
     "Remove the training rows that make a measure of your lists worst."
@@ -273,6 +291,10 @@ def measure(
     item_column: shared.ItemColumn = None,
     columns: shared.Columns = None,
     encoding: shared.Encoding = None,
+    separator: shared.Separator = None,
+    split_on: shared.SplitOn = None,
+    shape: shared.Shape = None,
+    min_relevant: shared.MinRelevant = None,
     scheduler: shared.Scheduler = None,
 ) -> None:
     "Measure the accuracy and fairness of lists, with intervals."
@@ -307,6 +329,10 @@ def compare(
     item_column: shared.ItemColumn = None,
     columns: shared.Columns = None,
     encoding: shared.Encoding = None,
+    separator: shared.Separator = None,
+    split_on: shared.SplitOn = None,
+    shape: shared.Shape = None,
+    min_relevant: shared.MinRelevant = None,
     scheduler: shared.Scheduler = None,
 ) -> None:
     "Say how sets of lists differ, which differences are real, and who pays."
@@ -334,6 +360,9 @@ def reproduce(
     ] = None,
     columns: shared.Columns = None,
     encoding: shared.Encoding = None,
+    separator: shared.Separator = None,
+    split_on: shared.SplitOn = None,
+    shape: shared.Shape = None,
     quick: Annotated[bool, Option("--quick", help="A small run, on synthetic data unless one is named.")] = False,
     out: Annotated[str | None, Option(help="The folder: reports, or reports/quick.", metavar="DIR")] = None,
     settings: Annotated[str | None, Option(help="Your own changes to settings.ini.", metavar="FILE")] = None,

@@ -14,7 +14,7 @@ import pandas as pd
 
 from ..data.bands import bands, is_quantity
 from ..data.ids import Array
-from ..io.tables import plain, role_of
+from ..io.roles import plain, role_of
 
 if TYPE_CHECKING:
     from sklearn.tree import DecisionTreeRegressor

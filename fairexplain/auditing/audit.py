@@ -22,8 +22,9 @@ from ..commands.public import public
 from ..data.executor import Scheduler
 from ..data.groups import Groups
 from ..data.interactions import Interactions
+from ..io.reading import Aimed, Reading
 from ..io.staging import protect
-from ..io.tables import Reading, Source
+from ..io.tables import Source
 from ..measures.rules import rules_for_one_set
 from ..measures.user_groups import SMALLEST_GROUP
 from ..models.protocol import Recommender
@@ -60,6 +61,10 @@ def audit(
     item_column: str | None = None,  # the id column of `groups` and `items`
     columns: Mapping[str, str] | None = None,  # unusual column names, such as {"user": "customer"}
     encoding: str | None = None,  # of text files that are not UTF-8
+    separator: Aimed = None,  # of text files, such as ";" or "groups=tab"
+    split_on: Aimed = None,  # what stands between the groups or items in one cell
+    shape: Aimed = None,  # long, lists or matrix, such as "test=lists"
+    min_relevant: float | None = None,  # the lowest test rating that counts as a hit
     seed: int = 0,
     device: str = "cpu",  # or cuda
     scheduler: Scheduler = None,  # a Dask client, or a scheduler's address
@@ -76,7 +81,7 @@ def audit(
         fixing=Fixing(goal, method, bounds, keep_seen),
         recommender=recommender,
         explainer=explainer,
-        reading=Reading(encoding, columns),
+        reading=Reading(encoding, columns, separator, split_on, shape, min_relevant),
         seed=seed,
         device=str(device),
         scheduler=scheduler,

@@ -12,7 +12,7 @@ from os import PathLike
 
 import pandas as pd
 
-from ..commands.inputs import Data, Grouping, Recs
+from ..commands.inputs import Data, Grouping, Recs, refuse_swapped
 from ..commands.partitions import Candidates, read_candidates
 from ..data.dataset import Dataset
 from ..data.errors import InputError, at_least, one_of
@@ -23,7 +23,9 @@ from ..data.splits import k_core, split
 from ..io.interactions import read_interactions
 from ..io.named import load
 from ..io.profiles import read_profiles, title_column
-from ..io.tables import Reading, Source
+from ..io.reading import Reading
+from ..io.record import recording, refuse_unseen_columns
+from ..io.tables import Source
 
 # %% ../../nbs/auditing/01_evidence.ipynb #53e6e4ec
 @dataclass(frozen=True)
@@ -116,7 +118,7 @@ def _with_profiles(data: Dataset, sources: Sources, grouping: Grouping, reading:
     if sources.items is not None:
         return replace(data, items=of_items(sources.items))
     if data.items is None and isinstance(grouping.groups, str | PathLike | pd.DataFrame):
-        with suppress(InputError):  # titles are a bonus, and the groups themselves were already read
+        with suppress(InputError), recording():  # titles are a bonus, and the groups themselves were already read
             described = of_items(grouping.groups)
             title = title_column(described)
             data = replace(data, items=described[["item", title]] if title else None)
@@ -128,8 +130,11 @@ def read_evidence(sources: Sources, grouping: Grouping, reading: Reading, seed: 
     whole = load(sources.ratings, reading)
     groups = grouping.read(whole, sources.ratings, reading)
     recs = None if sources.recs is None else read_candidates(sources.recs, depth, reading)
-    test = None if sources.test is None else read_interactions(sources.test, reading)
+    test = None if sources.test is None else read_interactions(sources.test, reading, "test")
+    if test is not None:
+        refuse_swapped(whole.ratings, test, "ratings", "test")
     log = k_core(whole.ratings, sources.core) if sources.core > 1 else whole.ratings
     held = hold_out(log, test, sources.split == "time", recs is not None, seed)
     data = replace(_with_profiles(whole, sources, grouping, reading), ratings=log)
+    refuse_unseen_columns(reading)
     return Evidence(data, groups, recs, held, (whole.ratings,) if test is None else (whole.ratings, test))

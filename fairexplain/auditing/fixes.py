@@ -28,7 +28,7 @@ from ..data.lists import Lists
 from ..findings.facts import Standing
 from ..findings.verdict import ON_POPULARITY, broken_on_fairness, focus, has_trouble, unfair
 from ..findings.words import is_of_providers, share
-from ..io.tables import USUAL
+from ..io.reading import USUAL
 from ..rerankers.protocol import Goal
 from ..rules.bounds import POPULARITY
 

@@ -19,7 +19,8 @@ from ..commands.recommend import as_recommender
 from ..commands.rerank import reranker_for
 from ..data.errors import at_least, one_of, refuse_unused
 from ..data.executor import Scheduler
-from ..io.tables import USUAL, Reading, Source
+from ..io.reading import USUAL, Reading
+from ..io.tables import Source
 from ..measures.rules import Rule
 from ..models.protocol import Recommender
 from ..rerankers.protocol import Goal

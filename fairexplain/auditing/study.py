@@ -28,6 +28,7 @@ from ..data.running import beside, progress
 from ..findings.advice import advised
 from ..findings.facts import Facts, Option, Standing
 from ..findings.verdict import FEWEST_USERS, has_trouble
+from ..io.record import lines_read
 from ..serving.policy import Policy
 from ..tracing.rows import without_blas_threads
 
@@ -136,7 +137,7 @@ def _from_the_log(subject: Subject, facts: Standing) -> tuple[Traced | None, Opt
 
 def _study_lists(subject: Subject) -> Study:
     survey = Survey(subject)
-    notes = [*subject.evidence.held.train.notes, *subject.notes]
+    notes = [*lines_read(), *subject.evidence.held.train.notes, *subject.notes]
     study = Study(Facts(**dict(survey.standing), provenance=provenance_of(subject), notes=notes))
     study.tables["stages"] = pd.concat([survey.of_providers, survey.of_popularity])
     if survey.bounds is not None:

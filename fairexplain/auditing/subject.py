@@ -24,7 +24,7 @@ from ..commands.terms import Terms, read_terms
 from ..data.errors import InputError, refuse_unused, shown
 from ..data.executor import running_on
 from ..data.interactions import Interactions
-from ..io.tables import plain
+from ..io.roles import plain
 from ..measures.lists import ListMeasure, list_measures
 from ..measures.rules import Check, measure_named
 from ..measures.setting import Shown

@@ -20,7 +20,8 @@ from ..data.errors import InputError, at_least, one_of, refuse_unused
 from ..data.executor import Scheduler, running_on
 from ..data.groups import Groups
 from ..data.interactions import Interactions
-from ..io.tables import Reading, Source
+from ..io.reading import Aimed, Reading
+from ..io.tables import Source
 from ..io.weights import Weights
 from ..measures.user_groups import SMALLEST_GROUP
 from ..tracing.segments import PERIODS, days_of
@@ -52,6 +53,10 @@ def attribute(
     item_column: str | None = None,  # the id column of `groups`
     columns: Mapping[str, str] | None = None,  # unusual column names, such as {"user": "customer"}
     encoding: str | None = None,  # of text files that are not UTF-8
+    separator: Aimed = None,  # of text files, such as ";" or "groups=tab"
+    split_on: Aimed = None,  # what stands between the groups or items in one cell
+    shape: Aimed = None,  # long, lists or matrix, such as "test=lists"
+    min_relevant: float | None = None,  # the lowest test rating that counts as a hit
     scheduler: Scheduler = None,  # a Dask client or address
 ) -> Attribution:
     "How far a measure of the lists would fall if each user, item or interaction were left out of training."
@@ -64,7 +69,8 @@ def attribute(
             raise InputError("Verifying trains your recommender again. Name it with --recommender NAME.")
     grouping = Grouping(groups, levels, item_column, targets, counting)
     segmenting = Segmenting(users, by, min_group)
-    question = Question(ratings, k, test, grouping, segmenting, weights, Reading(encoding, columns))
+    reading = Reading(encoding, columns, separator, split_on, shape, min_relevant)
+    question = Question(ratings, k, test, grouping, segmenting, weights, reading)
 
     with running_on(scheduler):
         opened = open_case(question, recs, measure, recommender, min_agreement)

@@ -6,7 +6,7 @@
 __all__ = ['ROUGH', 'NAMED', 'ON_SUMS', 'TABLED', 'SEGMENT_WIDTH', 'rests_on_test', 'on_trust', 'as_falls', 'Attribution']
 
 # %% ../../nbs/commands/27_attribution.ipynb #ec2b1c8e
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -72,6 +72,7 @@ class Attribution:
     by_number: Array  # the scores, in the log's own order
     sorting: Sorting
     notes: tuple[str, ...] = ()
+    read: tuple[str, ...] = field(default=(), kw_only=True)  # a line for each file
     verification: Verification | None = None  # if `attribute` was asked to verify
 
     @property
@@ -203,4 +204,6 @@ class Attribution:
         return "\n".join(self.lines())
 
     def _repr_html_(self) -> str:
-        return (bullets([*self.findings(), *self.notes]) + table(self._worst_segments()) + say(ON_SUMS))._repr_html_()
+        return (
+            bullets([*self.findings(), *self.notes, *self.read]) + table(self._worst_segments()) + say(ON_SUMS)
+        )._repr_html_()

@@ -19,7 +19,8 @@ from ..data.errors import InputError
 from ..data.executor import Scheduler, running_on
 from ..data.groups import Groups
 from ..data.interactions import Interactions
-from ..io.tables import Reading, Source
+from ..io.reading import Aimed, Reading
+from ..io.tables import Source
 from ..io.weights import Weights
 from ..measures.lists import list_measures
 from ..measures.rules import Check, measure_named, read_rules
@@ -60,6 +61,10 @@ def compare(
     item_column: str | None = None,  # the id column of `groups`
     columns: Mapping[str, str] | None = None,  # unusual column names, such as {"user": "customer"}
     encoding: str | None = None,  # of text files that are not UTF-8
+    separator: Aimed = None,  # of text files, such as ";" or "groups=tab"
+    split_on: Aimed = None,  # what stands between the groups or items in one cell
+    shape: Aimed = None,  # long, lists or matrix, such as "test=lists"
+    min_relevant: float | None = None,  # the lowest test rating that counts as a hit
     scheduler: Scheduler = None,  # a Dask client or address, to read a folder of Parquet files
 ) -> Comparison:
     "How sets of lists differ from the first, which differences are real, and who pays."
@@ -67,7 +72,8 @@ def compare(
     rules = read_rules(require)
     grouping = Grouping(groups, levels, item_column, targets, counting)
     segmenting = Segmenting(users, by, min_group, always=True)
-    question = Question(ratings, k, test, grouping, segmenting, weights, Reading(encoding, columns))
+    reading = Reading(encoding, columns, separator, split_on, shape, min_relevant)
+    question = Question(ratings, k, test, grouping, segmenting, weights, reading)
     with running_on(scheduler):
         shown, notes = question.prepare(sets)
 

@@ -7,7 +7,7 @@ __all__ = ['ROUNDING', 'KEPT', 'is_real', 'each_users_change', 'Comparison', 'co
 
 # %% ../../nbs/commands/08_comparison.ipynb #fc9555b2
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -98,6 +98,7 @@ class Comparison(Gate):
     user_groups: pd.DataFrame  # the means of those two by group: lists, attribute, group, measure, users, value, ...
     checks: Sequence[Check] = ()
     notes: tuple[str, ...] = ()
+    read: tuple[str, ...] = field(default=(), kw_only=True)  # a line for each file
 
     @property
     def baseline(self) -> str:

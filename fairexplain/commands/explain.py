@@ -22,7 +22,9 @@ from ..data.groups import Groups
 from ..data.ids import Ids
 from ..data.interactions import SIDES, Interactions
 from ..io.named import load
-from ..io.tables import Reading, Source
+from ..io.reading import Aimed, Reading
+from ..io.record import refuse_unseen_columns
+from ..io.tables import Source
 from ..registry import UNFAIRNESS
 
 # %% ../../nbs/commands/17_explain.ipynb #e60cb819
@@ -84,6 +86,9 @@ def explain(
     item_column: str | None = None,  # the id column of `groups`
     columns: Mapping[str, str] | None = None,  # unusual column names, such as {"user": "customer"}
     encoding: str | None = None,  # of text files that are not UTF-8
+    separator: Aimed = None,  # of text files, such as ";" or "groups=tab"
+    split_on: Aimed = None,  # what stands between the groups or items in one cell
+    shape: Aimed = None,  # long, lists or matrix, such as "test=lists"
     seed: int = 0,  # of the entities that are verified, and of the paper's models
     device: str = "cpu",  # or cuda
     scheduler: Scheduler = None,  # a Dask client, or a scheduler's address
@@ -95,7 +100,7 @@ def explain(
     at_least("seed", seed, 0)
     if not callable(fairness):
         one_of("fairness", fairness, [*UNFAIRNESS, "provider"])
-    reading = Reading(encoding, columns)
+    reading = Reading(encoding, columns, separator, split_on, shape)
     grouping = Grouping(groups, levels, item_column, targets, counting)
     elsewhere = {"device": str(device) != "cpu", "scheduler": scheduler is not None}
 
@@ -110,7 +115,9 @@ def explain(
         refuse_unused(for_models | elsewhere, "provider fairness erases exactly, with no model")
         if recs is None:
             raise InputError("Provider fairness explains your recommender's lists. Pass them as --recs FILE.")
-        return _explain_lists(gather(recs, ratings, grouping, k, reading), by, k, attention)
+        inputs = gather(recs, ratings, grouping, k, reading)
+        refuse_unseen_columns(reading)
+        return _explain_lists(inputs, by, k, attention)
 
     for_lists = {"recs": recs is not None} | grouping.options() | {"k": k != 10, "attention": attention != "visibility"}
     refuse_unused(for_lists, "only provider fairness is about lists and groups")
@@ -130,5 +137,7 @@ def explain(
         seed=seed,
         device=str(device),
     )
+    data = load(ratings, reading)
+    refuse_unseen_columns(reading)
     with running_on(scheduler):
-        return _explain_model(load(ratings, reading), question, entity)
+        return _explain_model(data, question, entity)

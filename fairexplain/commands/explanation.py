@@ -6,7 +6,7 @@
 __all__ = ['ROUNDING', 'NAMED', 'profiles_of', 'ranked', 'Explanation']
 
 # %% ../../nbs/commands/15_explanation.ipynb #558f1653
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 import pandas as pd
@@ -51,6 +51,7 @@ class Explanation:
     scores: pd.DataFrame  # id and score, best first, and what else the method reports
     about: str  # what the score means, in words
     notes: tuple[str, ...] = ()
+    read: tuple[str, ...] = field(default=(), kw_only=True)  # a line for each file
 
     @property
     def agreement(self) -> float | None:
@@ -97,4 +98,4 @@ class Explanation:
         return "\n".join(self.findings())
 
     def _repr_html_(self) -> str:
-        return (bullets([*self.findings(), *self.notes]) + table(self.scores.head()))._repr_html_()
+        return (bullets([*self.findings(), *self.notes, *self.read]) + table(self.scores.head()))._repr_html_()

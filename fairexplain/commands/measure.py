@@ -16,7 +16,8 @@ from .public import public
 from ..data.executor import Scheduler, running_on
 from ..data.groups import Groups
 from ..data.interactions import Interactions
-from ..io.tables import Reading, Source
+from ..io.reading import Aimed, Reading
+from ..io.tables import Source
 from ..io.weights import Weights
 from ..measures.lists import list_measures
 from ..measures.rules import Check, measure_named, rules_for_one_set
@@ -42,13 +43,18 @@ def measure(
     item_column: str | None = None,  # the id column of `groups`
     columns: Mapping[str, str] | None = None,  # unusual column names, such as {"user": "customer"}
     encoding: str | None = None,  # of text files that are not UTF-8
+    separator: Aimed = None,  # of text files, such as ";" or "groups=tab"
+    split_on: Aimed = None,  # what stands between the groups or items in one cell
+    shape: Aimed = None,  # long, lists or matrix, such as "test=lists"
+    min_relevant: float | None = None,  # the lowest test rating that counts as a hit
     scheduler: Scheduler = None,  # a Dask client or address, to read a folder of Parquet files
 ) -> Measurement:
     "The accuracy and fairness of each user's top `k`, with intervals."
     rules = rules_for_one_set(require)
     grouping = Grouping(groups, levels, item_column, targets, counting)
     segmenting = Segmenting(users, by, min_group)
-    question = Question(ratings, k, test, grouping, segmenting, weights, Reading(encoding, columns))
+    reading = Reading(encoding, columns, separator, split_on, shape, min_relevant)
+    question = Question(ratings, k, test, grouping, segmenting, weights, reading)
     with running_on(scheduler):
         (lists,), notes = question.prepare({"": recs})
 

@@ -47,6 +47,7 @@ class Gate:
 
     checks: Sequence[Check]
     notes: tuple[str, ...]
+    read: tuple[str, ...]
 
     def tables(self) -> list[pd.DataFrame]:
         "The figures, as tables of text."
@@ -81,7 +82,7 @@ class Gate:
         return "\n".join([*self.lines(), *self.broken])
 
     def _repr_html_(self) -> str:
-        page: Html = bullets([*self._sentences(), *self.broken, *self.notes])
+        page: Html = bullets([*self._sentences(), *self.broken, *self.notes, *self.read])
         for each in reversed(self.tables()):
             page = table(each) + page
         return page._repr_html_()
@@ -128,6 +129,7 @@ class Measurement(Gate):
     by_activity: Sequence[str] = ()  # the attributes that group users by their activity
     checks: Sequence[Check] = ()
     notes: tuple[str, ...] = ()
+    read: tuple[str, ...] = field(default=(), kw_only=True)  # a line for each file
 
     @property
     def disparity(self) -> dict[str, float]:

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..attribution.traits import identifying
-from .inputs import Data, Grouping, Recs, cross_check, oddities
+from .inputs import Data, Grouping, Recs, cross_check, oddities, refuse_swapped
 from .partitions import read_candidates
 from ..data.dataset import Dataset
 from ..data.errors import InputError, at_least, refuse_unused, shown
@@ -23,10 +23,12 @@ from ..data.groups import Groups
 from ..data.ids import Array, Ids, match, united
 from ..data.interactions import Interactions, in_both
 from ..data.lists import Lists
-from ..io.interactions import read_interactions
+from ..io.interactions import read_interactions, relevant
 from ..io.named import load
 from ..io.profiles import read_profiles
-from ..io.tables import USUAL, Reading, Source, Table
+from ..io.reading import USUAL, Reading
+from ..io.record import refuse_unseen_columns
+from ..io.tables import Source, Table
 from ..io.weights import Weights, read_weights
 from ..measures.setting import Setting, Shown, catalogue_size
 from ..measures.targets import providers_of
@@ -129,6 +131,8 @@ def _aligned(tops: list[Lists]) -> list[Lists]:
 # %% ../../nbs/commands/05_measuring.ipynb #495e4684
 def _read_test(source: Source | Interactions, history: Interactions, top: Lists, reading: Reading) -> Interactions:
     test = read_interactions(source, reading, "test")
+    refuse_swapped(top, test, "recs", "test")
+    test = relevant(test, reading.min_relevant)
     match(test.users, top.users, "user", test.name, top.name)
     return test.noting(in_both(test, history).sum(), "test ratings are also training ratings.")
 
@@ -224,8 +228,11 @@ class Question:
             test = _read_test(self.test, history, first, self.reading)
             counted = tested_users(first, test)
             notes += notes_on_test(counted, test)
+        else:
+            refuse_unused({"min_relevant": self.reading.min_relevant is not None}, "there are no test ratings")
 
         user_groups = self.segmenting.read(read.data, first, counted, self.reading)
         notes += [note for each in user_groups.values() for note in each.notes]
+        refuse_unseen_columns(self.reading)
         setting = Setting(self.k, history, catalogue_size(history, tops), providers, test, user_groups, weights)
         return Prepared([Shown(top, setting) for top in tops], tuple(dict.fromkeys(notes)))

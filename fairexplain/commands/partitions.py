@@ -13,13 +13,16 @@ from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
 
+import pyarrow.parquet as pq
+
 from .inputs import Recs
 from ..data.errors import InputError, shown
 from ..data.executor import Workers, executor
 from ..data.ids import Ids, end_to_end, united
 from ..data.lists import Lists, joined
 from ..io.lists import read_lists
-from ..io.tables import Reading
+from ..io.reading import Reading
+from ..io.record import saw, tell
 
 Loaders = Sequence[Callable[[], Lists]]  # each loads some users' candidates
 
@@ -46,6 +49,8 @@ def read_partitions(folder: Path, k: int, reading: Reading) -> Candidates:
         twice = shown(users.keys[users.keys.duplicated()][0])
         raise InputError(f"{folder.name}: user {twice} is in several files. Partition the candidates by user.")
     whole = joined([top.on(items) for top in tops], users)
+    saw("recs", pq.read_schema(files[0]).names)
+    tell(f"Read {folder.name} ({len(files):,} files, on the cluster): {len(users):,} users, {len(items):,} items.")
     notes = tuple(note for top in tops for note in top.notes)
     loaders = [partial(_read_part, file, reading, items) for file in files]
     return Candidates(replace(whole, name=folder.name, notes=notes), loaders)

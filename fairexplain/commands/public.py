@@ -9,15 +9,17 @@ __all__ = ['COLUMNS', 'FLAG', 'in_keywords', 'public']
 import inspect
 import re
 from collections.abc import Callable, Collection
-from dataclasses import is_dataclass, replace
+from dataclasses import replace
 from functools import wraps
 from typing import Any
 
 from ..data.errors import InputError, refusing_when_out_of_memory
+from ..io.record import recording
+from ..io.tables import as_pandas
 
 # %% ../../nbs/commands/01_public.ipynb #47c620f5
-COLUMNS = re.compile(r"(?<= )--columns ((?:\w+=\w+,?)+)")
-FLAG = re.compile(r"(?<= )--([a-z][a-z-]*)(?: (FILE|NAME|\w+,\w+))?")
+COLUMNS = re.compile(r"(?<= )--columns ((?:(?:\w+\.)?\w+=\w+,?)+)")
+FLAG = re.compile(r"(?<= )--([a-z][a-z-]*)(?: (FILE|NAME|\w+[,=.]\w+|'.'))?")
 
 
 def in_keywords(message: str, keywords: Collection[str]) -> str:
@@ -32,16 +34,16 @@ def in_keywords(message: str, keywords: Collection[str]) -> str:
             return found[0]
         if not example:
             return f"`{keyword}`"
-        return f"{keyword}={example if example.isupper() else repr(example)}"
+        return f"{keyword}={example if example.isupper() or "'" in example else repr(example)}"
 
     return FLAG.sub(as_keyword, COLUMNS.sub(as_mapping, f" {message}"))[1:]
 
 
-def _with_notes_in_keywords(result: Any, keywords: Collection[str]) -> Any:
-    "A result whose notes are translated, if it has any."
-    if not is_dataclass(result) or isinstance(result, type) or not hasattr(result, "notes"):
+def _finished(result: Any, keywords: Collection[str], read: list[str]) -> Any:
+    "A result whose notes are translated, if it has any, and which says what was read."
+    if not hasattr(result, "notes") or not hasattr(result, "read"):
         return result
-    return replace(result, notes=tuple(in_keywords(note, keywords) for note in result.notes))
+    return replace(result, notes=tuple(in_keywords(note, keywords) for note in result.notes), read=tuple(read))
 
 
 def public[**Options, Result](function: Callable[Options, Result]) -> Callable[Options, Result]:
@@ -49,12 +51,12 @@ def public[**Options, Result](function: Callable[Options, Result]) -> Callable[O
     keywords = inspect.signature(function).parameters
 
     @wraps(function)
-    def translating(*arguments: Options.args, **options: Options.kwargs) -> Result:
+    def translating(*arguments: Any, **options: Any) -> Result:
         try:
-            with refusing_when_out_of_memory():
-                result = function(*arguments, **options)
+            with refusing_when_out_of_memory(), recording() as record:
+                result = function(*map(as_pandas, arguments), **{key: as_pandas(each) for key, each in options.items()})
         except InputError as error:
             raise InputError(in_keywords(str(error), keywords)) from None
-        return _with_notes_in_keywords(result, keywords)
+        return _finished(result, keywords, record.lines)
 
     return translating

@@ -14,7 +14,8 @@ from .inputs import Data
 from .public import public
 from ..data.errors import InputError, at_least
 from ..io.named import load
-from ..io.tables import Reading
+from ..io.reading import Aimed, Reading
+from ..io.record import refuse_unseen_columns
 from ..models.implicit import Implicit
 from ..models.protocol import Recommender
 from ..models.top import candidates_of
@@ -40,8 +41,14 @@ def recommend(
     *,
     columns: Mapping[str, str] | None = None,  # unusual column names, such as {"user": "customer"}
     encoding: str | None = None,  # of text files that are not UTF-8
+    separator: Aimed = None,  # of text files, such as ";" or "groups=tab"
+    split_on: Aimed = None,  # what stands between the groups or items in one cell
+    shape: Aimed = None,  # long, lists or matrix, such as "test=lists"
 ) -> pd.DataFrame:
     "Each user's best `n` new items: user, item, rank and score."
     at_least("n", n, 1)
     model = as_recommender(recommender)
-    return candidates_of(model, load(ratings, Reading(encoding, columns)).ratings, n).frame()
+    reading = Reading(encoding, columns, separator, split_on, shape)
+    data = load(ratings, reading)
+    refuse_unseen_columns(reading)
+    return candidates_of(model, data.ratings, n).frame()

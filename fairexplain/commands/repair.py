@@ -7,7 +7,7 @@ __all__ = ['HELD_OUT', 'FEWEST_HELD_OUT', 'FRESH_SEED', 'LARGEST_BUDGET', 'Repai
 
 # %% ../../nbs/commands/29_repair.ipynb #4b30d4f9
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -22,6 +22,7 @@ from .measurement import replicates_of
 from .measuring import By, Question, Segmenting
 from .public import public
 from .verification import on_other_lists
+from ..data.dataset import Dataset
 from ..data.errors import InputError, at_least, shown
 from ..data.executor import Scheduler, running_on
 from ..data.groups import Groups
@@ -29,10 +30,11 @@ from ..data.ids import Array
 from ..data.interactions import Interactions
 from ..data.lists import Lists
 from ..data.splits import split
-from ..io.interactions import interaction_of_row
+from ..io.interactions import interaction_of_row, log_table
 from ..io.named import NAMED
 from ..io.output import write_table
-from ..io.tables import Reading, Source, Table, read_table
+from ..io.reading import Aimed, Reading
+from ..io.tables import Source, Table
 from ..io.weights import Weights
 from ..measures.lists import list_measures
 from ..measures.protocol import evaluate
@@ -60,6 +62,7 @@ class Repair:
     effect: pd.DataFrame  # by measure: before, after, and the ends of the change's interval if it is real
     sentences: tuple[str, ...]
     notes: tuple[str, ...] = ()
+    read: tuple[str, ...] = field(default=(), kw_only=True)  # a line for each file
 
     @property
     def ratings(self) -> pd.DataFrame:
@@ -89,7 +92,7 @@ class Repair:
         return "\n".join(self.sentences)
 
     def _repr_html_(self) -> str:
-        return bullets([*self.sentences, *self.notes])._repr_html_()
+        return bullets([*self.sentences, *self.notes, *self.read])._repr_html_()
 
 # %% ../../nbs/commands/29_repair.ipynb #692f9ffe
 HELD_OUT = 0.2  # of the users
@@ -148,10 +151,10 @@ LARGEST_BUDGET = 0.5
 
 def _table_of(ratings: Data, data: Interactions, reading: Reading) -> Table:
     is_named = isinstance(ratings, str) and ratings in NAMED and not Path(ratings).is_file()
-    if isinstance(ratings, str | PathLike | pd.DataFrame) and not is_named:
-        return read_table(ratings, "ratings", reading)
+    if not is_named and not isinstance(ratings, Interactions | Dataset):
+        return log_table(ratings, reading)
     frame = data.frame()
-    return read_table(frame if data.has_stars else frame.drop(columns="rating"), "ratings")
+    return log_table(frame if data.has_stars else frame.drop(columns="rating"))
 
 
 def _share(budget: float | str) -> float:
@@ -202,6 +205,10 @@ def repair(
     item_column: str | None = None,  # the id column of `groups`
     columns: Mapping[str, str] | None = None,  # unusual column names, such as {"user": "customer"}
     encoding: str | None = None,  # of text files that are not UTF-8
+    separator: Aimed = None,  # of text files, such as ";" or "groups=tab"
+    split_on: Aimed = None,  # what stands between the groups or items in one cell
+    shape: Aimed = None,  # long, lists or matrix, such as "test=lists"
+    min_relevant: float | None = None,  # the lowest test rating that counts as a hit
     scheduler: Scheduler = None,  # a Dask client or address
 ) -> Repair:
     "The training log without the rows that make a measure of the lists worst."
@@ -210,7 +217,8 @@ def repair(
         at_least("--rounds", rounds, 1)
     grouping = Grouping(groups, levels, item_column, targets, counting)
     segmenting = Segmenting(users, by, min_group)
-    question = Question(ratings, k, test, grouping, segmenting, weights, Reading(encoding, columns))
+    reading = Reading(encoding, columns, separator, split_on, shape, min_relevant)
+    question = Question(ratings, k, test, grouping, segmenting, weights, reading)
 
     with running_on(scheduler):
         opened = open_case(question, recs, measure, recommender, min_agreement)

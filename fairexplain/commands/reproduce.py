@@ -24,6 +24,7 @@ from ..data.executor import Scheduler, address_of
 from ..data.running import in_threads
 from ..io.named import NAMED
 from ..io.output import write_text
+from ..io.reading import Aimed
 from ..io.staging import FilePath, all_or_nothing
 from ..report.notebooks import bundled, run_notebook
 
@@ -203,6 +204,9 @@ def reproduce(
     method: str | Sequence[str] | None = None,  # your own ways of picking, or re-rankers, each as FILE.py:NAME
     columns: Mapping[str, str] | None = None,
     encoding: str | None = None,
+    separator: Aimed = None,
+    split_on: Aimed = None,
+    shape: Aimed = None,
     out: FilePath | None = None,  # reports, or reports/quick
     settings: FilePath | None = None,  # your own changes to settings.ini
     seed: int | None = None,
@@ -219,7 +223,16 @@ def reproduce(
     methods = method if isinstance(method, list | tuple) else [method]
     _require_text(dataset, groups, *methods)
     own = _own_parameters(
-        paper, groups=groups, levels=levels, item_column=item_column, method=method, columns=columns, encoding=encoding
+        paper,
+        groups=groups,
+        levels=levels,
+        item_column=item_column,
+        method=method,
+        columns=columns,
+        encoding=encoding,
+        separator=separator,
+        split_on=split_on,
+        shape=shape,
     )
     runs = _wanted_runs(paper, os.fspath(dataset) if dataset else None, quick, settings)
 

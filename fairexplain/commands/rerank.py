@@ -22,7 +22,9 @@ from ..data.executor import Scheduler, running_on
 from ..data.groups import Groups
 from ..data.ids import Ids
 from ..data.lists import Lists
-from ..io.tables import Reading, Source
+from ..io.reading import Aimed, Reading
+from ..io.record import refuse_unseen_columns
+from ..io.tables import Source
 from ..registry import RERANKERS, look_up
 from ..rerankers.protocol import Goal, Reranker, Task
 from ..rules.bounds import no_bounds
@@ -98,12 +100,15 @@ def rerank(
     item_column: str | None = None,  # the id column of `groups`
     columns: Mapping[str, str] | None = None,  # unusual column names, such as {"user": "customer"}
     encoding: str | None = None,  # of text files that are not UTF-8
+    separator: Aimed = None,  # of text files, such as ";" or "groups=tab"
+    split_on: Aimed = None,  # what stands between the groups or items in one cell
+    shape: Aimed = None,  # long, lists or matrix, such as "test=lists"
     scheduler: Scheduler = None,  # a Dask client, or a scheduler's address
 ) -> Reranking:
     "Lists of `k` in which every provider group has its share, or stays within its bounds."
     goal = Goal(k, attention, tolerance, cap)
     grouping = Grouping(groups, levels, item_column, "ratings" if targets is None else targets, counting)
-    reading = Reading(encoding, columns)
+    reading = Reading(encoding, columns, separator, split_on, shape)
     asked = {"bounds": bounds is not None, "pins": pins is not None, "scheduler": scheduler is not None}
     has_rules = bounds is not None or pins is not None or exclude is not None or exclude_seen
     takes_bounds = "bounds" in reranker_for(method, goal.options() | asked).options
@@ -114,6 +119,7 @@ def rerank(
         candidates, parts = read_candidates(recs, k, reading)
         inputs = gather(with_pinned_items(candidates, pinned), ratings, grouping, k, reading, needs_groups)
         terms = read_terms(inputs, bounds, exclude, exclude_seen, pinned, reading)
+        refuse_unseen_columns(reading)
         if exclude_seen:
             inputs = replace(inputs, notes=tuple(note for note in inputs.notes if ALREADY_RATED not in note))
 

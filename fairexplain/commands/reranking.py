@@ -7,7 +7,7 @@ __all__ = ['Reranking']
 
 # %% ../../nbs/commands/13_reranking.ipynb #9e8a923c
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -41,6 +41,7 @@ class Reranking:
     goal: Goal
     certificate: Certificate | None = None  # from the optimal method only
     notes: tuple[str, ...] = ()
+    read: tuple[str, ...] = field(default=(), kw_only=True)  # a line for each file
     terms: Terms = Terms()
     loaders: Sequence[Callable[[], Lists]] = ()  # each loads some users' candidates, less what is excluded
 
@@ -167,4 +168,6 @@ class Reranking:
         return "\n".join([*self.broken, *self.findings()])
 
     def _repr_html_(self) -> str:
-        return (bullets([*self.broken, *self.findings(), *self.notes]) + table(self.lists.head()))._repr_html_()
+        return (
+            bullets([*self.broken, *self.findings(), *self.notes, *self.read]) + table(self.lists.head())
+        )._repr_html_()

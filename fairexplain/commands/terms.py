@@ -11,9 +11,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .inputs import Inputs
-from ..data.ids import Ids, end_to_end, refuse_lost_zeros
+from ..data.ids import Ids, end_to_end, refuse_other_spelling
 from ..data.lists import Lists
-from ..io.tables import USUAL, Reading, Source
+from ..io.reading import USUAL, Reading
+from ..io.tables import Source
 from ..measures.targets import barred_items
 from ..report.page import listed
 from ..rules.bounds import Bounds, read_bounds
@@ -26,8 +27,8 @@ def with_pinned_items(candidates: Lists, pins: Pins | None) -> Lists:
     if pins is None:
         return candidates
     ours = candidates.items
-    refuse_lost_zeros(ours, pins.items, "item", candidates.name, pins.name)
-    refuse_lost_zeros(candidates.users, pins.users, "user", candidates.name, pins.name)
+    refuse_other_spelling(ours, pins.items, "item", candidates.name, pins.name)
+    refuse_other_spelling(candidates.users, pins.users, "user", candidates.name, pins.name)
     new = pins.items[ours.find(pins.items) < 0]
     if not len(new):
         return candidates
@@ -73,7 +74,7 @@ NO_TERMS = Terms()
 # %% ../../nbs/commands/10_terms.ipynb #1104a635
 def _unmatched(ours: Ids, theirs: Ids, kind: str, inputs: Inputs, name: str) -> list[str]:
     "A note on the ids in a table of rules that the candidates lack."
-    refuse_lost_zeros(ours, theirs, kind, inputs.candidates.name, name)
+    refuse_other_spelling(ours, theirs, kind, inputs.candidates.name, name)
     strangers = theirs.keys[ours.find(theirs) < 0]
     if not len(strangers):
         return []

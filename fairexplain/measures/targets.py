@@ -17,7 +17,10 @@ from ..data.errors import InputError, shown
 from ..data.groups import UNKNOWN, Groups
 from ..data.ids import Array, Ids, match
 from ..data.interactions import Interactions
-from ..io.tables import USUAL, Reading, Source, Table, plain, read_table
+from ..io.groups import tidy_names
+from ..io.reading import USUAL, Reading
+from ..io.roles import plain
+from ..io.tables import Source, Table, read_table
 from .providers import Providers
 
 TARGETS = ("ratings", "catalogue", "equal")
@@ -65,7 +68,7 @@ def _read_targets(source: Source, groups: Groups, reading: Reading) -> dict[str,
     fractions = table.shares(share_column)
     names, rows = table.ids(name_column)
     by_level: dict[str, dict[int, float]] = {}
-    for row, name in enumerate(names.keys[rows]):
+    for row, name in enumerate(tidy_names(names.keys)[rows]):
         level = _level_of(table, row, name_column, name, groups)
         shares = by_level.setdefault(level, {})
         group = groups.levels[level].groups.get_loc(name)
@@ -75,6 +78,7 @@ def _read_targets(source: Source, groups: Groups, reading: Reading) -> dict[str,
     for level, shares in by_level.items():
         if (total := sum(shares.values())) > MOST_IN_ALL:
             raise InputError(f"{table.name}: the shares of {shown(level)} add up to {total:.3f}. Keep them within 1.")
+    table.tell({"level": table.called("level"), "group": name_column, "share": share_column}, {"groups": len(rows)})
     return {level: pd.Series(shares) for level, shares in by_level.items()}
 
 # %% ../../nbs/measures/04_targets.ipynb #09b7ba12

@@ -20,7 +20,10 @@ from ..data.errors import shown
 from ..data.groups import UNKNOWN, Groups, Level
 from ..data.ids import Array, Ids
 from ..data.interactions import Interactions
-from ..io.tables import USUAL, Reading, Source, Table, plain, read_table, role_of
+from ..io.groups import tidy_names
+from ..io.reading import USUAL, Reading
+from ..io.roles import plain, role_of
+from ..io.tables import Source, Table, read_table
 from ..measures.popularity import least_in_head
 from .exclusions import refuse_others
 from .limits import Limits, ranges, side_by_side
@@ -127,7 +130,7 @@ def _levels_and_groups(table: Table, known: Mapping[str, Groups]) -> tuple[pd.Se
 # %% ../../nbs/rules/02_bounds.ipynb #1bd33d68
 def _numbered(table: Table, column: str, rows: pd.DataFrame, level: str, names: pd.Index) -> Array:
     "The number of each row's group among `names`, or -1 for `*`."
-    numbers = names.get_indexer(rows.group)
+    numbers = names.get_indexer(rows.group if level == ITEM else tidy_names(pd.Index(rows.group)))
     strangers = rows.group[(numbers < 0) & (rows.group != EVERY_OTHER)]
     if len(strangers):
         alike = difflib.get_close_matches(strangers.iloc[0], names[:10_000].tolist(), n=1)
@@ -187,4 +190,6 @@ def read_bounds(
         is_items = known[level].items.keys is keys
         every = np.arange(len(offered) if is_items else len(known[level].levels[level].groups) - 1)
         found[level] = _bounded(table, column, own_rows, level, known[level], every)
+    limits = {"min" if plain(name) in FLOORS else "max": name for name in limit_columns}
+    table.tell({"level": table.called("level"), "group": column} | limits, {"rows": len(rows), "levels": len(found)})
     return Bounds(found, counting, tuple(table.notes))

@@ -18,7 +18,9 @@ from ..data.errors import InputError, shown
 from ..data.ids import Array, Ids, end_to_end
 from ..data.interactions import Interactions
 from ..data.lists import Lists
-from ..io.tables import BLANK_CORNER, USUAL, Reading, Source, Table, plain, read_table, role_of
+from ..io.reading import USUAL, Reading
+from ..io.roles import plain
+from ..io.tables import BLANK_CORNER, Source, Table, read_table
 
 # %% ../../nbs/rules/03_exclusions.ipynb #2d72ce85
 NO_IDS = Ids(pd.Index([], dtype="str"), pd.Index([], dtype="str"))
@@ -76,7 +78,7 @@ def refuse_others(table: Table, understood: list[str | None], remedy: str) -> No
             )
 
 
-def addressed(table: Table, *other_columns: str) -> Addressed:
+def addressed(table: Table, **other_columns: str) -> Addressed:
     "Whom each row is for, and its item. Without a header, the columns are [user,] item and then the others."
     has_users = table.frame.shape[1] > 1 + len(other_columns)
     item_column = table.column("item", 2 if has_users else 1) or table.lacks(
@@ -84,9 +86,10 @@ def addressed(table: Table, *other_columns: str) -> Addressed:
     )
     user_column = table.column("user", 1 if has_users else None)
     items, item = table.ids(item_column)
+    table.tell({"user": user_column, "item": item_column} | other_columns, {"items": len(items), "rows": len(item)})
     if user_column is None:
         remedy = "If it holds the users, pass --columns user=NAME."
-        refuse_others(table, [item_column, *other_columns], remedy)
+        refuse_others(table, [item_column, *other_columns.values()], remedy)
         table.frame[user_column := "(user)"] = EVERYONE
 
     users, user = table.ids(user_column, empty=True)
@@ -97,9 +100,7 @@ def read_exclusions(source: Source | Iterable[object], reading: Reading = USUAL)
     "The exclusions in a file, a frame or a list of items. It may have no rows: on some days nothing is out of stock."
     if not isinstance(source, str | PathLike | pd.DataFrame):
         source = pd.DataFrame({"item": list(source)})
-    table = read_table(source, "exclusions", reading, may_be_empty=True)
-    if not table.headed and table.frame.shape[1] == 1 and role_of(table.frame.iloc[0, 0]) == "item":
-        table.frame = table.frame.iloc[1:]  # a lone column of text, whose first line is its header after all
+    table = read_table(source, "exclude", reading, may_be_empty=True)
     if table.frame.empty:
         return Exclusions()
     rows = addressed(table)

@@ -14,7 +14,8 @@ import pandas as pd
 
 from ..data.ids import Array, Ids
 from ..data.lists import Lists, starts_of
-from ..io.tables import USUAL, Reading, Source, read_table
+from ..io.reading import USUAL, Reading
+from ..io.tables import Source, read_table
 from .exclusions import Exclusions, addressed
 
 # %% ../../nbs/rules/04_pins.ipynb #36cca650
@@ -50,7 +51,7 @@ def read_pins(source: Source, k: int, reading: Reading = USUAL) -> Pins | None:
     column = table.require("rank", table.frame.shape[1])
     rank = table.numbers(column)
     table.refuse_any(~np.isin(rank, range(1, k + 1)), column, f"is not a rank from 1 to {k}, the length of a list.")
-    rows = addressed(table, column)
+    rows = addressed(table, rank=column)
 
     user = np.where(rows.for_everyone, -1, rows.user)
     pins = pd.DataFrame({"user": user, "item": rows.item, "cell": rank.astype(int) - 1})

@@ -4,8 +4,9 @@
 
 # %% auto #0
 __all__ = ['DATA', 'Recs', 'Ratings', 'Groups', 'Levels', 'K', 'OwnRecs', 'Test', 'Method', 'SHARES', 'Targets', 'Counting',
-           'Attention', 'Tolerance', 'Cap', 'ItemColumn', 'Columns', 'Encoding', 'Seed', 'Device', 'Users', 'By',
-           'MinGroup', 'Require', 'Weights', 'Json', 'Measure', 'Recommender', 'MinAgreement', 'Bounds', 'Scheduler']
+           'Attention', 'Tolerance', 'Cap', 'ItemColumn', 'Columns', 'Encoding', 'Separator', 'SplitOn', 'Shape',
+           'MinRelevant', 'Seed', 'Device', 'Users', 'By', 'MinGroup', 'Require', 'Weights', 'Json', 'Measure',
+           'Recommender', 'MinAgreement', 'Bounds', 'Scheduler']
 
 # %% ../../nbs/terminal/01_options.ipynb #c79f5bd7
 from typing import Annotated
@@ -33,8 +34,12 @@ Attention = Annotated[str, Option(help="visibility (every slot alike) or exposur
 Tolerance = Annotated[float, Option(help="The disparity that each level may keep, such as 0.02.")]
 Cap = Annotated[int | None, Option(help="The most items replaced in any one list.")]
 ItemColumn = Annotated[str | None, Option(help="The id column of the groups table.")]
-Columns = Annotated[str | None, Option(help="Unusual column names, such as user=cust,item=code,rating=grade.")]
+Columns = Annotated[str | None, Option(help="Unusual column names, such as user=cust,item=code, or test.user=2.")]
 Encoding = Annotated[str | None, Option(help="The encoding of text files that are not UTF-8.")]
+Separator = Annotated[list[str] | None, Option(help="Of text files: ';', or groups=tab for one.", metavar="CHAR")]
+SplitOn = Annotated[list[str] | None, Option(help="Between the groups or items in one cell: ','.", metavar="CHAR")]
+Shape = Annotated[list[str] | None, Option(help="long, lists or matrix, as in test=lists.", metavar="TABLE=SHAPE")]
+MinRelevant = Annotated[float | None, Option(help="The lowest test rating that counts as a hit.")]
 Seed = Annotated[int, Option(help="The seed of every random choice.")]
 Device = Annotated[str, Option(help="cpu or cuda.")]
 Users = Annotated[str | None, Option(help="A table of user attributes.", metavar="FILE")]

@@ -18,6 +18,7 @@ import typer
 import fairexplain as fx
 from ..data.errors import InputError, refusing_when_out_of_memory, shown
 from ..io.output import table_format
+from ..io.record import recording
 from ..io.staging import protect
 
 # %% ../../nbs/terminal/02_running.ipynb #c4ffe4e2
@@ -66,12 +67,13 @@ def check_outputs(context: typer.Context, table: str, *others: str | None) -> No
 
 
 def call(context: typer.Context) -> Any:
-    "Run the function of the command's name on the options that it takes, and print its notes."
+    "Run the function of the command's name on the options that it takes, and print what it read and its notes."
     function = inspect.unwrap(getattr(fx, str(context.command.name)))  # unwrapped, its faults still name flags
     options = {name: context.params[name] for name in inspect.signature(function).parameters}
     if "columns" in options:
         options["columns"] = _columns(options["columns"])
-    result = function(**options)
+    with recording(lambda line: show([line], err=True)):
+        result = function(**options)
     show((f"Note: {note}" for note in getattr(result, "notes", ())), err=True)
     return result
 
