@@ -10,7 +10,7 @@ from fairexplain.attribution import batches
 from fairexplain.auditing.evidence import Sources, read_evidence
 from fairexplain.auditing.rating_study import Explaining, study_ratings
 from fairexplain.commands.inputs import Grouping
-from fairexplain.io.tables import USUAL
+from fairexplain.io.reading import USUAL
 from fairexplain.measures.accuracy import rmse
 from fairexplain.models.svdpp import SVDpp
 from fairexplain.papers.imputers import IMPUTERS

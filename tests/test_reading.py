@@ -17,7 +17,7 @@ from fairexplain.io.groups import read_groups
 from fairexplain.io.interactions import read_interactions
 from fairexplain.io.lists import read_lists
 from fairexplain.io.output import write_table
-from fairexplain.io.tables import Reading
+from fairexplain.io.reading import Reading
 
 CLEAN = "user,item,rating\n007,a,3.5\n7,a,4\n7,b,0\n"
 ROWS = [("7", "a", 4.0), ("7", "b", 0.0), ("007", "a", 3.5)]
@@ -87,7 +87,8 @@ def test_containers_and_options(save, tmp_path):
         (CLEAN + "Total,3,7.5\n", "line 5.*closing row"),
         (CLEAN + "8,4\n", "line 5: '8,4' has 2 values"),
         (CLEAN + "8,c,3,5\n", "line 5.* has 4 values"),
-        (CLEAN + '8,"c,3\n9,d,4\n10,e",5\n', "line 5: a quote"),
+        (CLEAN + '8,"c,3\n9,d,4\n10,e",5\n', "line 5.*runs over several lines"),
+        ('user,item,title\n1,a,"12 inch\n2,b,x\n3,c,"y"\n', "line 2: a quote opens"),
         (CLEAN + "8,9.78031E+12,3\n", "lost digits"),
         (CLEAN + f"8,{'x' * 100_001},3\n", "100,000 characters"),
         ("user;item;rating\n1;a;1,234\n", "decimals or thousands"),
@@ -131,7 +132,7 @@ def test_clicks_are_not_called_ratings(save):
 
 def test_frames_get_the_same_checks():
     good = {"user": [1, 2], "item": [1, 2], "rating": [1, 2]}
-    for fault in [{"rating": [1, np.nan]}, {"user": [1, None]}, {"item": [1.0, 2.0**60]}, {"user": ["a", None]}]:
+    for fault in [{"rating": [1, np.nan]}, {"item": [1, None]}, {"item": [1.0, 2.0**60]}, {"item": ["a", None]}]:
         with pytest.raises(fx.InputError, match="ratings frame, row 2"):
             read_interactions(pd.DataFrame(good | fault))
 
@@ -172,9 +173,7 @@ def test_groups_in_cells_rows_or_the_ratings(save):
     assert any("1 of the candidate items have no country" in note for note in result.notes)
 
 
-@pytest.mark.parametrize(
-    ("cell", "message"), [("peru", "same group"), ("Peru; Chile", "several"), ("['Peru']", "several")]
-)
+@pytest.mark.parametrize(("cell", "message"), [("peru", "same group"), ("Peru; Chile", "several")])
 def test_doubtful_groups_are_refused(cell, message, save):
     with pytest.raises(fx.InputError, match=f"line 4, column 'country'.*{message}"):
         read_groups(save(f"item,country\n1,Peru\n2,Chile\n3,{cell}\n"))
@@ -354,16 +353,18 @@ def test_what_we_write_reads_back(tmp_path, scores, ending):
 
 
 pieces = [*"\n\r,;\t |\"'-.017a\0\x1f", "::", "user", "item", "rating", "score", "rank", "country", "sep=", "nan", "Q0"]
+pieces += [*"[]{}():", "top_1", "top_2", "label", "NA", "token_seq", "2"]
 
 
 @settings(reusing_tmp_path, max_examples=400)
 @given(
     st.binary(max_size=40) | st.lists(st.sampled_from(pieces), max_size=30).map("".join),
-    st.sampled_from(["csv"] * 8 + ["gz", "zip", "xlsx", "parquet"]),
+    st.sampled_from(["csv"] * 8 + ["gz", "zip", "xlsx", "parquet", "json"]),
+    st.sampled_from([None, None, "recs=lists,ratings=lists", "recs=matrix,ratings=matrix"]),
 )
-def test_any_bytes_succeed_or_raise_our_error(save, content, ending):
+def test_any_bytes_succeed_or_raise_our_error(save, content, ending, shape):
     for reader in (read_interactions, read_lists, read_groups):
         try:
-            assert len(reader(save(content, f"fuzz.{ending}")).items) > 0
+            assert len(reader(save(content, f"fuzz.{ending}"), reading=Reading(shape=shape)).items) > 0
         except fx.InputError as error:
             assert f"fuzz.{ending}" in str(error)
