@@ -18,7 +18,6 @@ import pandas as pd
 from ..data.errors import InputError, shown
 from ..data.ids import Array
 from .cells import PRINTED, members
-from .reading import UNDECLARED
 from .roles import plain, role_of
 from .tables import BLANK_CORNER, SAMPLE_ROWS, Table
 
@@ -30,6 +29,11 @@ def _user_column(table: Table) -> str:
 def _beside_user(table: Table) -> list[str]:
     user = _user_column(table)
     return [column for column in table.frame if column not in (user, BLANK_CORNER)]
+
+
+def _as_typed(table: Table, column: str) -> pd.Series:
+    cells = table.frame[column]
+    return table.as_typed(cells) if cells.dtype == "str" else cells
 
 
 def _refuse_second_rows(table: Table) -> None:
@@ -47,9 +51,16 @@ def _long(table: Table, row: Array, columns: pd.DataFrame, origin: str) -> Table
     "A long table, whose rows come from the given `row`s."
     if table.option == "recs":
         _refuse_second_rows(table)
-    frame = columns.assign(user=table.frame[_user_column(table)].array.take(row))
-    return replace(
-        table, frame=frame, headed=True, declared=UNDECLARED, origin=origin, place=lambda new: table.place(row[new])
+    frame = columns.assign(user=_as_typed(table, _user_column(table)).array.take(row))
+    return Table(
+        frame,
+        table.name,
+        place=lambda new: table.place(row[new]),
+        notes=table.notes,
+        separator=table.separator,
+        option=table.option,
+        is_file=table.is_file,
+        origin=origin,
     )
 
 # %% ../../nbs/io/05_shapes.ipynb #ff60d435
@@ -59,8 +70,6 @@ MATRIX = "a matrix of users × items"
 
 def _from_matrix(table: Table) -> Table:
     items = _beside_user(table)
-    if not items:
-        table.lacks("columns of items", "Check --shape and --separator.")
     cells = replace(table, frame=table.frame[items].replace("", "-inf").fillna(-np.inf))
     numbers = np.column_stack([cells.numbers(item, padding=True) for item in items])
     is_filled = numbers > -np.inf
@@ -101,7 +110,7 @@ def _items_and_scores(table: Table) -> tuple[list[str], list[str]]:
 
 def _from_columns(table: Table) -> Table:
     items, scores = _items_and_scores(table)
-    cells = table.frame[items].to_numpy()
+    cells = pd.concat([_as_typed(table, column) for column in items], axis=1).to_numpy()
     row, column = np.nonzero(pd.notna(cells) & (cells != ""))
     entries = pd.DataFrame({"item": cells[row, column]})
     if scores:
@@ -138,7 +147,7 @@ def _exploded(table: Table, column: str) -> pd.Series:
     "A column's members, indexed by their rows."
     text = table.sample(column)
     marks = [mark for mark in [table.declared.split_on, *"|;,"] if mark and text.str.contains(mark, regex=False).any()]
-    lists = [members(cell, marks[0] if marks else " ") for cell in table.frame[column]]
+    lists = [members(cell, marks[0] if marks else " ") for cell in _as_typed(table, column)]
     entries = pd.Series(lists, dtype=object).explode().dropna()
     return entries[[not isinstance(entry, str) or entry.strip() != "" for entry in entries]]
 
@@ -252,6 +261,8 @@ def as_long(table: Table) -> Table:
         _refuse_if_wide(table)
     if shape in (None, "long"):
         return table
+    if not _beside_user(table):
+        table.lacks("columns of items", "Check --shape and --separator.")
     return _not_empty(_from_matrix(table) if shape == "matrix" else _from_columns(table))
 
 

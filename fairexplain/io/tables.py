@@ -69,7 +69,8 @@ class Table:
     is_guarded: bool = False  # whether it is a file in which we would have put an apostrophe before a formula
     origin: str = ""  # how it was made from the source, if that had another shape
 
-    def as_typed(self, text: pd.Index) -> pd.Index:
+    def as_typed(self, text: pd.Series | pd.Index) -> pd.Series | pd.Index:
+        "Text without the apostrophes that guard formulas."
         return unguard(text) if self.is_guarded else text
 
     def named(self, role: str) -> str | None:
