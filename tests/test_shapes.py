@@ -1,5 +1,6 @@
 """A table of another shape gives the long table's result, or a refusal whose advice works."""
 
+import io
 import json
 import re
 import shlex
@@ -91,6 +92,20 @@ UNAMBIGUOUS = {
         "recs",
         wide({u: [(a, 0.9), (b, 0.5)] for u, (a, b, _) in LISTS.items()}, "uid,top", cell='"[{}]"'),
     ),
+    "Spark's rows": (
+        "recs",
+        wide(
+            {u: [f"Row(item={i}, rating={-r})" for r, i in enumerate(LISTS[u])] for u in LISTS},
+            "user,recs",
+            ", ",
+            '"[{}]"',
+        ),
+    ),
+    "tensors": ("recs", wide(LISTS, "user,recs", ", ", "\"tensor([{}], device='cuda:0')\"")),
+    "PostgreSQL's arrays": ("recs", wide(LISTS, "user,recs", ",", '"{{{}}}"')),
+    "gaps as NA": ("recs", wide({user: [*items, "NA"] for user, items in LISTS.items()}, "user,top1,top2,top3,top4")),
+    "labels in words": ("test", long(TEST, "user,item,label", lambda _: ",positive") + "\n1,14,negative"),
+    "BEIR's qrels": ("test", long(TEST, "query-id,corpus-id,score", ",{}".format) + "\n1,14,0"),
     "an extra column": ("recs", long(LISTS, "user,item,poster", ",{}.png".format)),
     "padding": ("recs", CLEAN["recs"] + "\n6,-1,4"),
     "a guest's list": ("recs", CLEAN["recs"] + "\n,5,1"),
@@ -122,6 +137,9 @@ def test_json_is_read(measure):
     lines = [json.dumps({"reviewerID": u, "asin": str(i), "text": "a, b"}) for u, items in LOG.items() for i in items]
     assert measure("ratings", "\n".join(lines), ending="jsonl") == measure()
     assert measure("ratings", f"[{','.join(lines)}]", ending="json") == measure()
+    frame = pd.read_csv(io.StringIO(CLEAN["recs"]))
+    for layout in ["index", "columns", "split", "table"]:
+        assert measure("recs", frame.to_json(orient=layout), ending="json") == measure()
     assert measure("recs", json.dumps(LISTS), ending="json") == measure()
     scored = {user: {item: -rank for rank, item in enumerate(items)} for user, items in LISTS.items()}
     assert measure("recs", json.dumps(scored), ending="json") == measure()
@@ -142,6 +160,7 @@ AMBIGUOUS = {
     "prices": ("recs", long(LISTS, "user,item,price", ",{}.5".format), "--columns score=none"),
     "a line for each user": ("test", wide(TEST, "", " ", first=" "), "--shape test=lists"),
     "ragged lines": ("test", wide(TEST | {6: [11, 2, 14, 14]}, "", " ", first=" "), "--shape test=lists"),
+    "an unknown label": ("test", long(TEST, "user,item,y", lambda _: ",1") + "\n1,14,0", "--columns test.label=NAME"),
     "a pivot": ("ratings", pivot("customer_id"), "--shape ratings=matrix"),
     "a pivot with an odd corner": ("ratings", pivot("who"), "--shape ratings=matrix"),
     "swapped": ("ratings", re.sub(r"(\d+),(\d+)", r"\2,\1", long(LOG, "")), "--columns ratings.user=2,ratings.item=1"),
@@ -159,7 +178,7 @@ def test_an_ambiguous_file_is_refused_with_advice_that_works(measure, form):
     table, content, advice = AMBIGUOUS[form]
     refusal = measure(table, content)
     assert "other.csv" in refusal and advice in refusal
-    assert measure(table, content, *shlex.split(advice)) == measure()
+    assert measure(table, content, *shlex.split(advice.replace("NAME", "y"))) == measure()
 
 
 def test_the_true_rating_never_ranks_the_lists(measure):
@@ -175,6 +194,13 @@ def test_the_true_rating_never_ranks_the_lists(measure):
         ("recs", long(LISTS, "user,item,model", lambda rank: f",m{rank % 2}"), "'model' tells apart"),
         ("recs", long(LISTS, "user,item,day", lambda _: ",Mon") + long(LISTS, " ", lambda _: ",Tue"), "'day' tells"),
         ("recs", "user,day,items\n1,Mon,[3]\n1,Tue,[4]", "second list.*'day'"),
+        ("recs", CLEAN["recs"] + long(TEST, " ", ",{}".format), "several lists were joined"),
+        ("recs", "user,14,3,8,5\n1,1,2,,\n2,,,2,1", "If those are ranks"),
+        ("recs", wide(LISTS | {"Total": [70, 57, 50]}, "user,top1,top2,top3"), "closing row"),
+        ("recs", "item,1,2,3\n14,.5,.1,.2\n3,.1,.3,.2", "transpose"),
+        ("test", long(TEST, "user,item,fold", ",{}".format), "'fold' tells apart"),
+        ("ratings", wide(LOG, "user,item", "\n,"), "merged cell"),
+        ("ratings", long(LOG) + "\n1,NaN", "'NaN' is not an id"),
         ("recs", CLEAN["recs"] + "\nTotal,18,36", "closing row"),
         ("recs", long({user - 1: [item - 1 for item in LISTS[user]] for user in LISTS}), "row numbers"),
         ("groups", "item,country\n" + "\n".join(f"{row},Chile" for row in range(18)), "row numbers"),
@@ -243,6 +269,8 @@ def test_tables_and_matrices_of_other_libraries(small):
 
     expected = figures(*tables)
     assert figures(*map(pl.from_pandas, tables)) == figures(*map(pa.table, tables)) == expected
+    listed = pl.from_pandas(small.items).with_columns(pl.col("country").str.split("|"))
+    assert figures(*tables[:2], listed) == expected
     nested = pl.from_pandas(recs).group_by("user").agg(pl.struct("item", "score").alias("list"))
     assert figures(nested, *tables[1:]) == expected
 
@@ -272,7 +300,9 @@ def in_shape(lists, shape):
     if shape == "cells":
         return pd.DataFrame({"user": list(lists), "items": list(map(json.dumps, lists.values()))}), "lists"
     if shape == "columns":
-        frame = pd.DataFrame([dict(enumerate(items)) for items in lists.values()]).rename(columns=lambda rank: f"top_{rank + 1}")
+        frame = pd.DataFrame([dict(enumerate(items)) for items in lists.values()]).rename(
+            columns=lambda rank: f"top_{rank + 1}"
+        )
     else:
         frame = pd.DataFrame([{item: 9.5 - rank for rank, item in enumerate(items)} for items in lists.values()])
     frame.insert(0, "user", list(lists))

@@ -154,6 +154,7 @@ def oddities(candidates: Lists, ratings: Interactions, k: int) -> list[str]:
         ALREADY_RATED: candidates.within(ratings).sum(),
         f"users have fewer than {k} candidates, and their lists stay short.": (candidates.lengths < k).sum(),
         f"users are not in {ratings.name}.": (ratings.users.find(candidates.users) < 0).sum(),
+        f"items are not in {ratings.name}.": (ratings.items.find(candidates.items) < 0).sum(),
     }
     return [f"{candidates.name}: {count:,} {note}" for note, count in counts.items() if count]
 

@@ -134,6 +134,7 @@ def _read_test(source: Source | Interactions, history: Interactions, top: Lists,
     refuse_swapped(top, test, "recs", "test")
     test = relevant(test, reading.min_relevant)
     match(test.users, top.users, "user", test.name, top.name)
+    test = test.noting((history.items.find(test.items) < 0).sum(), f"items are not in {history.name}.")
     return test.noting(in_both(test, history).sum(), "test ratings are also training ratings.")
 
 

@@ -19,7 +19,7 @@ from ..io.tables import as_pandas
 
 # %% ../../nbs/commands/01_public.ipynb #47c620f5
 COLUMNS = re.compile(r"(?<= )--columns ((?:(?:\w+\.)?\w+=\w+,?)+)")
-FLAG = re.compile(r"(?<= )--([a-z][a-z-]*)(?: (FILE|NAME|\w+[,=.]\w+|'.'))?")
+FLAG = re.compile(r"(?<= )--([a-z][a-z-]*)(?: (FILE|NAME|\w+[,=.]\w+|'..?'))?")
 
 
 def in_keywords(message: str, keywords: Collection[str]) -> str:

@@ -146,7 +146,11 @@ def _refuse_twins(ours: Ids, theirs: Ids, kind: str, our_name: str, their_name: 
     if has_twin.any() and has_twin.sum() >= unmatched / 2:
         example = has_twin.argmax()
         twin = only_theirs[their_numbers == our_numbers[example]][0]
-        remedy = "Keep ids as text, in pandas with read_csv(..., dtype=str)." if twin.isdigit() else "Spell them alike."
+        remedy = (
+            "Keep ids as text, in pandas with read_csv(..., dtype=str)."
+            if twin.isdigit()
+            else "Give both one case and one Unicode form."
+        )
         raise InputError(
             f"{our_name} has the {kind} {shown(only_ours[example])} where {their_name} has {shown(twin)}. "
             f"Ids that differ in that way: {has_twin.sum():,}. {remedy}"

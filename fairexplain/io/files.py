@@ -14,7 +14,7 @@ import re
 import zipfile
 from os import PathLike
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import pandas as pd
 import pyarrow as pa
@@ -118,6 +118,19 @@ NOT_SPACE = re.compile(r"[^\s\ufeff]")  # nor a byte-order mark
 JSON_MEMORY = 20  # bytes needed for each byte of JSON, whose values each become a Python object
 
 
+def _from_object(whole: dict[str, Any]) -> pd.DataFrame:
+    "A file that is one object: any layout of pandas's `to_json`, a list for each id, or a single record."
+    if isinstance(whole.get("data"), list):
+        return pd.DataFrame(whole["data"], columns=whole.get("columns"))
+    if not all(isinstance(cell, list | dict) for cell in whole.values()):
+        return pd.DataFrame([whole])
+    if any(map(role_of, whole)):
+        return pd.DataFrame(whole)
+    if all(isinstance(cell, dict) and any(map(role_of, cell)) for cell in whole.values()):
+        return pd.DataFrame(whole.values())
+    return pd.DataFrame(whole.items(), columns=["id", "values"])
+
+
 def _json(text: str) -> pd.DataFrame:
     decode = json.JSONDecoder(parse_int=str, parse_float=str).raw_decode
     records = []
@@ -125,10 +138,7 @@ def _json(text: str) -> pd.DataFrame:
     while start := NOT_SPACE.search(text, end):
         record, end = decode(text, start.start())
         records += record if isinstance(record, list) else [record]
-    if len(records) == 1 and all(isinstance(cell, list | dict) for cell in records[0].values()):
-        has_columns = any(role_of(key) for key in records[0])
-        return pd.DataFrame(records[0]) if has_columns else pd.DataFrame(records[0].items(), columns=["user", "items"])
-    return pd.DataFrame(records).fillna("")
+    return _from_object(records[0]) if len(records) == 1 else pd.DataFrame(records).fillna("")
 
 # %% ../../nbs/io/02_files.ipynb #560a15d8
 WORKBOOK_MEMORY = 10  # bytes needed for each byte of a workbook's unpacked XML

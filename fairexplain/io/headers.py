@@ -16,7 +16,7 @@ class Vocabulary(NamedTuple):
     "The column names that mark a header."
 
     is_name: Callable[[str], bool]  # whether a cell is any known column name
-    is_user: Callable[[str], bool]  # whether it is plainly the name of the user column
+    is_corner: Callable[[str], bool]  # whether it is plainly the name of a column of ids
 
 
 class Start(NamedTuple):
@@ -43,7 +43,7 @@ def _known_header(head: list[list[str]], usual_width: int, vocabulary: Vocabular
         cells = [cell for cell in row if cell]
         if len(cells) < 2:
             continue
-        if vocabulary.is_user(row[0]) and corners.count(row[0]) == 1 and len(cells) >= usual_width > 2:
+        if vocabulary.is_corner(row[0]) and corners.count(row[0]) == 1 and len(cells) >= usual_width > 2:
             return index
         if _has_number(cells):
             if len(cells) >= usual_width:

@@ -149,7 +149,10 @@ def _read_entries(source: Source | Arrays, reading: Reading) -> _Entries:
     refuse_constant_item(table, columns.item, items)
     spare = ["6"] if is_trec else [column for column in table.frame if column not in columns]
     refuse_several_lists(table, user, item, table.parsed("4") if is_trec else rank, spare)
-    counts = {"users": int((~is_guest).sum()), "items": int((items.keys != PADDING_ITEM).sum()), "rows": len(user)}
+    is_item = np.asarray(items.keys != PADDING_ITEM)
+    has_others = is_guest.any() or not is_item.all()
+    rows = np.count_nonzero(~is_guest[user] & is_item[item]) if has_others else len(user)
+    counts = {"users": int((~is_guest).sum()), "items": int(is_item.sum()), "rows": int(rows)}
     table.tell(columns._asdict(), counts)
 
     return _Entries(

@@ -11,7 +11,10 @@ import re
 # %% ../../nbs/io/00_roles.ipynb #cf26c657
 ROLES = {
     "user": "user u uid customer reviewer member visitor listener reader query qid".split(),
-    "item": "item i iid movie film isbn asin parentasin track song book product sku article business anime doc".split(),
+    "item": [
+        *"item i iid movie film isbn asin parentasin track song book".split(),
+        *"product sku article business anime doc corpus".split(),
+    ],
     "rating": "rating ratings stars star overall bookrating userrating".split(),
     "score": "score prediction pred predicted predictedrating est estimate relevance".split(),
     "rank": "rank ranking position pos".split(),

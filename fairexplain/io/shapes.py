@@ -18,12 +18,14 @@ import pandas as pd
 from ..data.errors import InputError, shown
 from ..data.ids import Array
 from .cells import PRINTED, members
+from .checks import CLOSING_WORDS, guests
 from .roles import plain, role_of
-from .tables import BLANK_CORNER, SAMPLE_ROWS, Table
+from .tables import BLANK_CORNER, SAMPLE_ROWS, Table, gaps_among
 
 # %% ../../nbs/io/05_shapes.ipynb #ecc8945d
 def _user_column(table: Table) -> str:
-    return table.column("user", 1) or table.frame.columns[0]
+    first = table.frame.columns[0]
+    return table.require("user", 1) if role_of(first) == "item" else table.column("user", 1) or first
 
 
 def _beside_user(table: Table) -> list[str]:
@@ -44,14 +46,16 @@ def _refuse_second_rows(table: Table) -> None:
         both = table.frame[users == users[is_again].iloc[0]].head(2).astype("str")
         differing = [shown(column) for column in both if both[column].nunique() > 1]
         apart = f" They first differ in the column {differing[0]}." if differing else ""
-        table.refuse_any(is_again, user, f"has a second list.{apart} Keep one row for each user.")
+        table.refuse_any(is_again, user, f"has a second list.{apart} Give each user one row, with their id first.")
 
 
 def _long(table: Table, row: Array, columns: pd.DataFrame, origin: str) -> Table:
     "A long table, whose rows come from the given `row`s."
+    user = _user_column(table)
+    guests(table, user, *table.ids(user, empty=True))  # a closing row is plain to see only while it is one row
     if table.option == "recs":
         _refuse_second_rows(table)
-    frame = columns.assign(user=_as_typed(table, _user_column(table)).array.take(row))
+    frame = columns.assign(user=_as_typed(table, user).array.take(row))
     return Table(
         frame,
         table.name,
@@ -70,6 +74,8 @@ MATRIX = "a matrix of users × items"
 
 def _from_matrix(table: Table) -> Table:
     items = _beside_user(table)
+    if items[-1].lower() in CLOSING_WORDS:
+        raise InputError(f"{table.name}: the column {shown(items[-1])} looks like totals, not an item. Delete it.")
     cells = replace(table, frame=table.frame[items].replace("", "-inf").fillna(-np.inf))
     numbers = np.column_stack([cells.numbers(item, padding=True) for item in items])
     is_filled = numbers > -np.inf
@@ -111,7 +117,11 @@ def _items_and_scores(table: Table) -> tuple[list[str], list[str]]:
 def _from_columns(table: Table) -> Table:
     items, scores = _items_and_scores(table)
     cells = pd.concat([_as_typed(table, column) for column in items], axis=1).to_numpy()
-    row, column = np.nonzero(pd.notna(cells) & (cells != ""))
+    is_gap = pd.isna(cells)
+    if cells.dtype == object:
+        distinct = pd.Index(pd.unique(cells[~is_gap].astype(str)), dtype="str")
+        is_gap |= pd.DataFrame(cells).isin(distinct[gaps_among(distinct.str.strip())]).to_numpy()
+    row, column = np.nonzero(~is_gap)
     entries = pd.DataFrame({"item": cells[row, column]})
     if scores:
         entries["score"] = table.frame[scores].to_numpy()[row, column]
@@ -171,9 +181,10 @@ def _from_cells(table: Table, column: str) -> Table:
             is_score = other != column and role_of(plain(other).removesuffix("s")) == "score"
             if is_score and (scores := _exploded(table, other)).index.equals(entries.index):
                 found["score"] = scores.to_numpy()
-    return _long(
-        table, entries.index.to_numpy(), found, f"a list in each cell of {shown(column)}" if table.headed else LISTS
-    )
+    origin = f"user from {shown(_user_column(table))}, their list from {shown(column)}"
+    if "score" in found:
+        origin += ", with scores"
+    return _long(table, entries.index.to_numpy(), found, origin if table.headed else LISTS)
 
 # %% ../../nbs/io/05_shapes.ipynb #3edc4463
 def _numbers(table: Table, columns: list[str]) -> Array | None:
@@ -192,6 +203,12 @@ def _could_be_ids(numbers: Array) -> bool:
     ordered = np.sort(np.where(numbers > 0, numbers, np.nan), axis=1)
     repeats_one = (ordered[:, 1:] == ordered[:, :-1]).any(axis=1)
     return bool(repeats_one.mean() <= 0.5)
+
+
+def _are_ranks(numbers: Array) -> bool:
+    ordered = np.sort(np.where(numbers > 0, numbers, np.nan), axis=1)
+    is_in_place = (ordered == np.arange(1, ordered.shape[1] + 1)) | np.isnan(ordered)
+    return bool(is_in_place.all() and (ordered > 1).any())
 
 
 def _refuse_shape(table: Table, doubt: str, **meanings: str) -> NoReturn:
@@ -215,11 +232,15 @@ def _shape_under_header(table: Table) -> str:
     numbers = _numbers(table, items)
     if numbers is None:
         return "lists" if series else "long"
-    if series and _could_be_ids(numbers):
+    has_gaps = bool((np.isnan(numbers[:, :-1]) & ~np.isnan(numbers[:, 1:])).any(axis=1).mean() > 0.5)  # lists have none
+    if series and _could_be_ids(numbers) and not has_gaps:
         if scores or not series.keys().isdisjoint(RANK_WORDS):
             return "lists"
         doubt = "has a row for each user, and whole numbers in its cells"
         _refuse_shape(table, doubt, lists="those are items", matrix="its columns are items")
+    if table.option == "recs" and _are_ranks(numbers):
+        doubt = "has 1, 2, 3 and so on in each row. If those are ranks, write a row for each user, item and rank"
+        _refuse_shape(table, doubt, matrix="they are scores, with the highest best")
     return "matrix" if table.option == "recs" else "long"  # which then lacks an item column, and says so
 
 # %% ../../nbs/io/05_shapes.ipynb #91d54836

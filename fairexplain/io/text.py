@@ -123,8 +123,9 @@ def _checked_rows(text: str, separator: str, start: int, width: int) -> Iterator
         too_long = len(row) > width and any(row[width:])  # empty values at the end do no harm
         if too_short or too_long:
             typed = separator.replace(_COLONS, "::")
+            values = "1 value" if len(row) == 1 else f"{len(row)} values"
             raise Ragged(
-                f"line {line}: {shown(typed.join(row))} has {len(row)} values where the table has {width}, "
+                f"line {line}: {shown(typed.join(row))} has {values} where the table has {width}, "
                 f"split at {shown(typed)}. Mend the line, and quote a value that holds the separator."
             )
         yield row[:width]

@@ -44,8 +44,8 @@ def limited(limits: Limits, load: Array) -> Limited:
     within = [-own_row, own_level, 0 * own_level, own_row[:, has_ceiling]]
     growth = [
         -own_level.T * limits.low,
-        sparse.diags_array(-left_by_floors),
-        sparse.diags_array(-limits.tolerance),
+        sparse.diags_array(-left_by_floors, dtype=float),
+        sparse.diags_array(-limits.tolerance, dtype=float),
         -(own_level.T * width).tocsr()[:, has_ceiling],
     ]
     program.add(0, sparse.block_array([over, under]))

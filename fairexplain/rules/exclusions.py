@@ -18,6 +18,7 @@ from ..data.errors import InputError, shown
 from ..data.ids import Array, Ids, end_to_end
 from ..data.interactions import Interactions
 from ..data.lists import Lists
+from ..io.cells import PRINTED
 from ..io.reading import USUAL, Reading
 from ..io.roles import plain
 from ..io.tables import BLANK_CORNER, Source, Table, read_table
@@ -86,6 +87,11 @@ def addressed(table: Table, **other_columns: str) -> Addressed:
     )
     user_column = table.column("user", 1 if has_users else None)
     items, item = table.ids(item_column)
+    is_list = items.keys.str.fullmatch(rf"{PRINTED.pattern}|\d+(?:\s*[|,; ]\s*\d+)+")
+    table.refuse_any(np.asarray(is_list)[item], item_column, "looks like several items. Give each a row of its own.")
+    if not table.headed and not table.named("item"):
+        remedy = f"If the first two are the user and the item, pass --columns {table.option}.item=2."
+        refuse_others(table, [user_column, item_column, *other_columns.values()], remedy)
     table.tell({"user": user_column, "item": item_column} | other_columns, {"items": len(items), "rows": len(item)})
     if user_column is None:
         remedy = "If it holds the users, pass --columns user=NAME."
