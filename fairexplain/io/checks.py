@@ -46,7 +46,7 @@ def refuse_constant_item(table: Table, column: str, items: Ids) -> None:
 
 # %% ../../nbs/io/05_checks.ipynb #0919a012
 LIST_NAMES = "model algorithm algo method recommender variant experiment run fold split seed session request".split()
-USERS_TRIED = 200
+USERS_TRIED = 50
 
 
 def refuse_several_lists(table: Table, user: Array, item: Array, rank: Array | None, spare: list[str]) -> None:
