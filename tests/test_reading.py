@@ -162,6 +162,11 @@ def test_repeats_keep_the_latest_or_the_last(save):
     assert "1 repeated" in dated.notes[0] and "1 rows with an empty" in undated.notes[0]
 
 
+def test_a_day_and_an_hour_in_two_columns_make_one_time(save):
+    log = save("user,item,rating,date,time\n1,a,5,2024-03-01,20:00\n1,a,1,2024-03-01,09:00\n")
+    assert list(read_interactions(log).value) == [5]
+
+
 def test_groups_in_cells_rows_or_the_ratings(save):
     forms = ["item,country\n1,A|B\n2,B\n3,\n", "country;movieId\nA;1\nB;1\nB;2\nB;2\n;3\n", "1\tA | B\n2\tB\n3\t\n"]
     for form in forms:

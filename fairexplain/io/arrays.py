@@ -31,7 +31,9 @@ def _from_matrix(users: Any, items: Any, matrix: Any, value: str) -> pd.DataFram
     return rows if value == "score" else rows[(cells.data != 0) & ~np.isnan(cells.data)]
 
 # %% ../../nbs/io/06_arrays.ipynb #4a3f7b6f
-FORMS = "Candidate arrays must be (ids, scores), (users, ids) or (users, ids, scores), with a row for each user."
+FORMS = (
+    "Candidate arrays must be (ids, scores), (users, ids) or (users, ids, scores), with equal rows, one for each user."
+)
 
 
 def _are_users_and_ids(arrays: tuple[Any, ...]) -> bool:
@@ -50,6 +52,8 @@ def _unrolled(arrays: tuple[Any, ...]) -> pd.DataFrame:
         users, item = map(np.asarray, arrays)
         return pd.DataFrame({"user": np.repeat(users, item.shape[1]), "item": item.ravel()})
     *leading, item, score = map(np.atleast_2d, arrays)
+    if item.dtype.kind == "f" and (item % 1 > 0).any():  # scores, which some libraries return first
+        raise InputError(FORMS)
     if item.shape == (1, score.shape[1]):
         item = np.broadcast_to(item, score.shape)
         score = np.where(np.isnan(score), -np.inf, score)
@@ -68,7 +72,10 @@ def arrays_as_frame(source: Source | Arrays, option: str = "recs") -> Source:
     if sparse.issparse(source) or (is_log and isinstance(source, tuple | np.ndarray)):
         raise InputError(f"--{option} is a matrix without its ids. Pass (users, items, matrix).")
     if isinstance(source, tuple):
-        return _unrolled(source)
+        try:
+            return _unrolled(source)
+        except ValueError:  # such as rows of different lengths
+            raise InputError(FORMS) from None
     if isinstance(source, np.ndarray):
         if source.ndim != 2:
             raise InputError(FORMS)

@@ -48,19 +48,24 @@ def _is_qrels(table: Table) -> bool:
     return bool(table.sample("2").isin(["0", "Q0"]).all() and table.sample("3").nunique() > 1)
 
 
-def _label_column(table: Table, rating: str | None) -> str | None:
-    if table.named("label"):
-        return table.named("label")
-    is_test = table.option == "test"
+def _training_label(table: Table, rating: str | None) -> str | None:
     label = table.column("label")
-    if is_test and table.declared.columns.get("label") != NO_COLUMN:
-        is_of_queries = bool(table.called("query_id") or table.called("qid"))  # whose score is a judgement
-        label = label or table.called("relevance") or (table.called("score") if is_of_queries else None)
-    if label is None or (rating and not is_test):
-        return None
-    cells = table.sample(label)
-    is_graded = is_test and (plain(label) != "label" or not rating) and cells.str.fullmatch(NUMBER.pattern).all()
-    return label if is_graded or _is_yes_or_no(table, label) else None
+    return label if label and not rating and _is_yes_or_no(table, label) else None
+
+
+def _test_label(table: Table, rating: str | None) -> str | None:
+    is_of_queries = table.called("query_id") or table.called("qid")  # as in BEIR, whose score is a judgement
+    label = table.column("label") or table.called("relevance") or (table.called("score") if is_of_queries else None)
+    if label is None or _is_yes_or_no(table, label):
+        return label
+    may_be_a_company = rating and plain(label) == "label"
+    return label if table.sample(label).str.fullmatch(NUMBER.pattern).all() and not may_be_a_company else None
+
+
+def _label_column(table: Table, rating: str | None) -> str | None:
+    if table.named("label") or table.declared.columns.get("label") == NO_COLUMN:
+        return table.named("label")
+    return _test_label(table, rating) if table.option == "test" else _training_label(table, rating)
 
 
 def _find_columns(table: Table) -> _Columns:
@@ -90,8 +95,14 @@ def _times(table: Table, column: str) -> Array | None:
         return table.numbers(column)
     except InputError:
         text = table.frame[column].astype("str").str.strip()
+    day, hour = table.called("date"), table.called("time")
+    if day and hour and column in (day, hour) and table.sample(hour).str.fullmatch(r"\d\d:\d\d[:.\d]*").all():
+        text = table.frame[day].astype("str").str.strip() + " " + table.frame[hour].astype("str").str.strip()
     dates = pd.to_datetime(text, format="ISO8601", errors="coerce", utc=True)
     if dates.isna().any():
+        table.notes.append(
+            f"{table.name}: {shown(column)} is not all numbers or dates like 2024-01-31, so is not used."
+        )
         return None
     return dates.dt.as_unit("ms").astype("int64").to_numpy(np.float64)
 

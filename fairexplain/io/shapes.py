@@ -105,12 +105,17 @@ def _series(columns: list[str]) -> dict[str, list[str]]:
     }
 
 
+def _names_items(word: str) -> bool:
+    return word in RANK_WORDS or role_of(word) == "item"
+
+
 def _items_and_scores(table: Table) -> tuple[list[str], list[str]]:
     "The columns of a list's items, and of their scores if it has any."
     others = _beside_user(table)
     series = _series(others) if table.headed else {}
     scores = next((columns for word, columns in series.items() if role_of(word) in ("score", "rating")), [])
-    items = next((columns for columns in series.values() if columns is not scores), scores or others)
+    declared = [columns for word, columns in series.items() if _names_items(word)]
+    items = next((columns for columns in [*declared, *series.values()] if columns is not scores), scores or others)
     return items, scores if scores is not items and len(scores) == len(items) else []
 
 
@@ -121,6 +126,8 @@ def _from_columns(table: Table) -> Table:
     if cells.dtype == object:
         distinct = pd.Index(pd.unique(cells[~is_gap].astype(str)), dtype="str")
         is_gap |= pd.DataFrame(cells).isin(distinct[gaps_among(distinct.str.strip())]).to_numpy()
+    ends_in_zeros = np.isin(cells[:, -2:].astype(str), ["0", "0.0"]).sum(axis=1) == 2
+    table.refuse_any(ends_in_zeros, items[-1], "pads the list, but could be an item. Pad with -1, or leave gaps.")
     row, column = np.nonzero(~is_gap)
     entries = pd.DataFrame({"item": cells[row, column]})
     if scores:
@@ -159,9 +166,48 @@ def _exploded(table: Table, column: str) -> pd.Series:
     marks = [mark for mark in [table.declared.split_on, *"|;,"] if mark and text.str.contains(mark, regex=False).any()]
     lists = [members(cell, marks[0] if marks else " ") for cell in _as_typed(table, column)]
     entries = pd.Series(lists, dtype=object).explode().dropna()
+    is_cut = [entry is Ellipsis or (isinstance(entry, str) and entry.strip() == "...") for entry in entries]
+    if any(is_cut):
+        table.refuse(entries.index[is_cut][0], column, "was cut short when it was printed. Save the whole list.")
     return entries[[not isinstance(entry, str) or entry.strip() != "" for entry in entries]]
 
 
+def _parallel_lists(table: Table, column: str, items: pd.Series) -> dict[str, Array]:
+    "By role, the other columns that hold a value for each of a row's items, such as their scores."
+    named = {table.named(role): role for role in table.declared.columns}
+    found = {}
+    for other in _beside_user(table):
+        role = named.get(other) or role_of(other) or role_of(plain(other).removesuffix("s"))
+        if other == column or role in (None, "user", "item"):
+            continue
+        values = _exploded(table, other)
+        if values.index.equals(items.index):
+            found[role] = values.to_numpy()
+        elif values.index.has_duplicates:  # lists, and not one value for the whole row
+            surplus = values.index.value_counts().sub(items.index.value_counts(), fill_value=0)
+            table.refuse(surplus[surplus != 0].index.min(), other, "does not have one value for each item.")
+    return found
+
+
+def _pairs(table: Table, column: str, entries: pd.Series) -> pd.DataFrame:
+    "Pairs of an item and its score, or of an item and what `--columns` says."
+    pairs = pd.DataFrame(entries.tolist(), columns=["item", "value"])
+    role = next((role for role in ("rank", "score", "rating", "time") if table.named(role) == column), None)
+    values = pd.to_numeric(pairs.value.astype("str"), errors="coerce")
+    place = entries.groupby(level=0).cumcount().to_numpy()
+    are_ranks = table.option == "recs" and place.any() and (values - place).isin([0, 1]).all()
+    are_times = table.option != "recs" and (values > LEAST_TIME).all()
+    if pairs.item.astype("str").str.fullmatch(r"-?\d*\.\d*[1-9]\d*").any():
+        table.refuse(entries.index[0], column, "starts pairs whose first values are fractions. Put the item first.")
+    if role is None and (are_ranks or are_times):
+        likely = "rank" if are_ranks else "time"
+        remedy = (
+            f"Say what they are: --columns {table.option}.{likely}={column} or --columns {table.option}.score={column}."
+        )
+        table.refuse(entries.index[0], column, f"pairs items with what may be {likely}s. {remedy}")
+    return pairs.rename(columns={"value": role or "score"})
+
+# %% ../../nbs/io/05_shapes.ipynb #92503e17
 def _from_cells(table: Table, column: str) -> Table:
     entries = _exploded(table, column)
     kinds = set(map(type, entries))
@@ -171,19 +217,15 @@ def _from_cells(table: Table, column: str) -> Table:
     if kinds == {dict}:
         found = pd.DataFrame(entries.tolist())
     elif kinds and kinds <= {list, tuple, np.ndarray} and set(map(len, entries)) == {2}:
-        found = pd.DataFrame(entries.tolist(), columns=["item", "score"])
+        found = _pairs(table, column, entries)
     else:
         is_compound = entries.map(lambda entry: isinstance(entry, list | tuple | dict | np.ndarray)).to_numpy(bool)
         if is_compound.any():
             table.refuse(entries.index[is_compound][0], column, "is not a list of items, or of items with scores.")
-        found = pd.DataFrame({"item": entries.infer_objects().array})
-        for other in _beside_user(table):
-            is_score = other != column and role_of(plain(other).removesuffix("s")) == "score"
-            if is_score and (scores := _exploded(table, other)).index.equals(entries.index):
-                found["score"] = scores.to_numpy()
+        found = pd.DataFrame({"item": entries.infer_objects().array} | _parallel_lists(table, column, entries))
     origin = f"user from {shown(_user_column(table))}, their list from {shown(column)}"
-    if "score" in found:
-        origin += ", with scores"
+    if others := [str(name) for name in found if role_of(name) != "item"]:
+        origin += f", with each item's {' and '.join(others)}"
     return _long(table, entries.index.to_numpy(), found, origin if table.headed else LISTS)
 
 # %% ../../nbs/io/05_shapes.ipynb #3edc4463
@@ -220,28 +262,40 @@ LONGEST_ROW = 4  # user, item, rating and time
 FEWEST_ITEMS = 3  # two columns beside the user are more likely an item and a score
 
 
-def _shape_under_header(table: Table) -> str:
+def _is_wide(table: Table) -> bool:
+    "Whether there is no item column, and either a series or several columns with no role."
     others = _beside_user(table)
-    series = _series(others)
     has_roles = any(role_of(column) for column in others if len(column) > 1)
     item = table.column("item")
-    is_item_a_letter = item == "i" and len(others) >= LONGEST_ROW and not has_roles and not table.named("item")
-    if (item and not is_item_a_letter) or not (series or (len(others) >= FEWEST_ITEMS and not has_roles)):
+    is_one_of_many = item == "i" and len(others) >= LONGEST_ROW and not has_roles  # an item that is called i
+    if table.named("item") or (item and not is_one_of_many):
+        return False
+    return bool(_series(others)) or (len(others) >= FEWEST_ITEMS and not has_roles)
+
+
+def _shape_under_header(table: Table) -> str:
+    "A table that fits no other shape is called long, and is then refused for lack of an item column."
+    if not _is_wide(table):
         return "long"
+    words = _series(_beside_user(table)).keys()
     items, scores = _items_and_scores(table)
     numbers = _numbers(table, items)
-    if numbers is None:
-        return "lists" if series else "long"
-    has_gaps = bool((np.isnan(numbers[:, :-1]) & ~np.isnan(numbers[:, 1:])).any(axis=1).mean() > 0.5)  # lists have none
-    if series and _could_be_ids(numbers) and not has_gaps:
-        if scores or not series.keys().isdisjoint(RANK_WORDS):
+    if numbers is None:  # text, which only ids can be
+        return "lists" if any(word == "" or _names_items(word) for word in words) else "long"
+
+    has_gaps = (np.isnan(numbers[:, :-1]) & ~np.isnan(numbers[:, 1:])).any(axis=1).mean() > 0.5  # lists have none
+    if words and _could_be_ids(numbers) and not has_gaps:
+        if scores or not words.isdisjoint(RANK_WORDS):
             return "lists"
         doubt = "has a row for each user, and whole numbers in its cells"
         _refuse_shape(table, doubt, lists="those are items", matrix="its columns are items")
-    if table.option == "recs" and _are_ranks(numbers):
+
+    if table.option != "recs" or not table.sample(_user_column(table)).is_unique:
+        return "long"
+    if _are_ranks(numbers):
         doubt = "has 1, 2, 3 and so on in each row. If those are ranks, write a row for each user, item and rank"
         _refuse_shape(table, doubt, matrix="they are scores, with the highest best")
-    return "matrix" if table.option == "recs" else "long"  # which then lacks an item column, and says so
+    return "matrix"
 
 # %% ../../nbs/io/05_shapes.ipynb #91d54836
 HIGHEST_STARS = 10
@@ -252,7 +306,9 @@ FEWEST_ROWS = 3  # to say anything about a table's habits
 def _refuse_if_wide(table: Table) -> None:
     length, width = table.frame.shape
     is_one_each = length >= FEWEST_ROWS and table.sample("1").is_unique and table.frame["1"].is_unique
-    if width < 3 or not is_one_each or table.named("item") or str(table.frame.iloc[0, 1]).upper() == "Q0":
+    if width < 3 or not is_one_each or table.named("item"):
+        return
+    if (table.sample("2").str.upper() == "Q0").all():  # TREC's mark, in a run or its judgements
         return
     numbers = _numbers(table, list(table.frame.columns[2:]))
     if width <= LONGEST_ROW and numbers is not None:
