@@ -46,7 +46,16 @@ def files(small, tmp_path, monkeypatch):
 
 @pytest.fixture
 def run():
-    return lambda *words: CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
+    "Runs a command. The lines on what it read are moved from its standard error to `read`."
+
+    def running(*words):
+        result = CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
+        lines = result.stderr_bytes.splitlines(keepends=True)
+        result.read = [line.decode().strip() for line in lines if line.startswith(b"Read ")]
+        result.stderr_bytes = b"".join(line for line in lines if not line.startswith(b"Read "))
+        return result
+
+    return running
 
 
 @pytest.fixture

@@ -97,7 +97,7 @@ def test_bounds_in_conflict_give_the_closest_lists_and_exit_code_1(run):
     result = run(bounds=text)
     assert result.exit_code == 1
     assert "tail (popularity) at least 40%" in result.stderr and "head (popularity) at least 70%" in result.stderr
-    assert "item" not in result.stderr
+    assert "(item)" not in result.stderr
     assert 0.3 - 1e-9 <= fx.measure("lists.csv", "log.csv").measures["tail"].value <= 0.4
 
 

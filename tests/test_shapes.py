@@ -263,7 +263,7 @@ def test_every_command_says_what_it_read_and_refuses_a_misspelt_column(run, file
     told = (
         "Read ratings.csv (user from 'user', item from 'item', rating from 'rating'): 120 users, 79 items, 2,993 rows."
     )
-    assert result.stderr.count(told) == 1
+    assert result.read.count(told) == 1
     assert result.exit_code == 2 and "'custmer' for user, but no table has it" in result.stderr
 
 
