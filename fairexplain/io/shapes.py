@@ -121,7 +121,8 @@ def _items_and_scores(table: Table) -> tuple[list[str], list[str]]:
 
 def _from_columns(table: Table) -> Table:
     items, scores = _items_and_scores(table)
-    cells = pd.concat([_as_typed(table, column) for column in items], axis=1).to_numpy()
+    typed = pd.concat([_as_typed(table, column) for column in items], axis=1)
+    cells = typed.astype({column: "str" for column in items if typed[column].dtype == object}).to_numpy()
     is_gap = pd.isna(cells)
     if cells.dtype == object:
         distinct = pd.Index(pd.unique(cells[~is_gap].astype(str)), dtype="str")
