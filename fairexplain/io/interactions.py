@@ -19,9 +19,10 @@ from ..data.interactions import Interactions
 from ..data.running import in_threads
 from .arrays import Arrays, arrays_as_frame
 from .checks import guests, refuse_constant_item
+from .lengthening import LEAST_TIME
 from .reading import NO_COLUMN, USUAL, Reading
 from .roles import plain
-from .shapes import LEAST_TIME, LONGEST_ROW, as_long
+from .shapes import LONGEST_ROW, as_long
 from .tables import Source, Table, read_table
 from .text import NUMBER
 

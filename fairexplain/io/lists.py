@@ -19,9 +19,10 @@ from ..data.lists import Lists, discount, starts_of
 from ..data.masks import unmasked
 from .arrays import Arrays, array_shape, arrays_as_frame
 from .checks import guests, refuse_constant_item, refuse_several_lists
+from .lengthening import MATRIX
 from .reading import NO_COLUMN, USUAL, Reading
 from .roles import plain
-from .shapes import MATRIX, as_long
+from .shapes import as_long
 from .tables import SAMPLE_ROWS, Source, Table, read_table
 
 # %% ../../nbs/io/07_lists.ipynb #69837ab5
