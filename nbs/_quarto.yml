@@ -38,9 +38,13 @@ website:
           - guide/11_formats.ipynb
           - guide/12_settings.ipynb
           - guide/13_limits.ipynb
+          - guide/16_architecture.ipynb
+      - section: Results
+        contents:
+          - guide/14_acfr.ipynb
+          - guide/14_configre.ipynb
           - guide/14_findings.ipynb
           - guide/15_departures.ipynb
-          - guide/16_architecture.ipynb
       - { section: Data, contents: "data/*.ipynb" }
       - { section: Files, contents: "io/*.ipynb" }
       - { section: Models, contents: "models/*.ipynb" }

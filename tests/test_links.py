@@ -36,3 +36,14 @@ def test_the_index_of_reports_links_to_their_verdicts():
     assert len(verdicts) > 50
     for page, anchor in verdicts:
         assert f'id="{anchor}"' in (reports / page).read_text(encoding="utf-8")
+
+
+def test_each_summary_shows_the_verdicts_that_its_reports_hold_now():
+    for paper in ("acfr", "configre"):
+        cells = json.loads((NOTEBOOKS / f"guide/14_{paper}.ipynb").read_bytes())["cells"]
+        shown = "".join("".join(output["data"]["text/html"]) for cell in cells for output in cell.get("outputs", []))
+        cited = re.findall(r'<td>([^<]*)<br><a href="../(.*?).html#(.*?)">(.*?)</a>', shown)
+        assert len(cited) > 20
+        for ours, report, anchor, verdict in cited:
+            rows = json.loads((ROOT / f"{report}.json").read_bytes())["verdicts"]
+            assert (anchor, verdict, ours) in [(row["anchor"], row["verdict"], row["ours"]) for row in rows]
