@@ -18,7 +18,7 @@ from scipy import sparse
 from ..data.errors import MAX_FIELD, MAX_GROUPS, InputError, one_of, shown
 from ..data.groups import UNKNOWN, Groups, Level
 from ..data.ids import FEWEST_FOR_A_PATTERN, Array, keys_of
-from .cells import members
+from .cells import PRINTED, members
 from .reading import USUAL, Reading
 from .roles import plain, role_of
 from .tables import BLANK_CORNER, Source, Table, read_table
@@ -71,6 +71,12 @@ def _flat(values: list[Any], field: str) -> Iterator[Any]:
 
 def _names_in(cells: Iterable[object], split_on: str = "|", field: str = "") -> pd.Series:
     "Every group name in `cells`, indexed by the position of its cell. A record without `field` stays as it is."
+    if (
+        isinstance(cells, pd.Index)
+        and split_on != " "
+        and not cells.str.strip().str.fullmatch(f"(?s){PRINTED.pattern}").any()
+    ):
+        return pd.Series(cells, name="group").str.split(split_on, regex=False).explode()  # plain text, all at once
     lists = [list(_flat(members(cell, split_on), field)) for cell in cells]
     return pd.Series(lists, dtype=object, name="group").explode().dropna()
 
@@ -80,8 +86,10 @@ MARKS = (",", ";", "/", "::", "&", "+", " ")
 
 def _suspects(names: set[str], mark: str) -> list[str]:
     "The names that look like several, joined by `mark`."
-    parts = {name: {part.strip() for part in name.split(mark)} - {""} for name in names}
     joined = sorted(name for name in names if mark in name)
+    if not joined:
+        return []
+    parts = {name: {part.strip() for part in name.split(mark)} - {""} for name in names}
     if mark == " ":
         made_of_names = [name for name in joined if parts[name] <= names]
         return made_of_names if 2 * len(made_of_names) >= len(names) else []
@@ -116,10 +124,12 @@ def _memberships(table: Table, column: str, field: str, item: Array) -> pd.DataF
         cell_of_row, cells = np.arange(len(values)), values.tolist()
     else:
         cell_of_row, distinct = pd.factorize(values.astype("str").fillna(""))
-        cells = table.as_typed(distinct).tolist()
+        cells = table.as_typed(distinct)
     split_on = " " if column.endswith(":token_seq") else table.declared.split_on
     found = _names_in(cells, split_on or "|", field)
-    for cell, value in found.items():
+    text = found.astype("str")
+    is_odd = text.str.startswith("{") | text.str.contains("\n", regex=False) | (text.str.len() > MAX_FIELD)
+    for cell, value in found[is_odd.to_numpy()].items():
         if isinstance(value, dict):
             choice = "name" if "name" in value else "FIELD"
             remedy = f"If a field holds the group, name it: --levels {column}.{choice}. Or give a plain list of names."
@@ -129,7 +139,7 @@ def _memberships(table: Table, column: str, field: str, item: Array) -> pd.DataF
         if table.separator and "\n" in str(value):
             table.refuse_any(cell_of_row == cell, column, "runs over several lines. Put it on one, or close its quote.")
 
-    names = pd.Series(tidy_names(pd.Index(found.astype("str"))), found.index, name="group")
+    names = pd.Series(tidy_names(pd.Index(text)), found.index, name="group")
     names = names[~names.str.lower().isin(NO_GROUP)]
     was_split = bool(split_on) or found.index.duplicated().sum() >= FEWEST_FOR_A_PATTERN  # it has shown its mark
     for name, fault in _doubts(set(names), may_be_joined=not was_split):
