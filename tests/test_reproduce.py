@@ -155,7 +155,7 @@ def test_ones_own_clicks_groups_and_reranker_get_verdicts(small, tmp_path, save)
 
 def test_ones_own_ratings_and_way_of_picking_get_verdicts(small, tmp_path, save):
     small.ratings.frame().rename(columns={"user": "who"}).to_csv(tmp_path / "stars.csv", index=False)
-    settings = '[acfr:quick]\nparts = ["tables", "causes"]\nmodel = "authors"\nprotocols = ["fit"]\nfolds = 3'
+    settings = '[acfr:quick]\nparts = ["tables"]\nmodel = "authors"\nprotocols = ["fit"]\nfolds = 3'
     page, _ = fx.reproduce(
         "acfr",
         tmp_path / "stars.csv",

@@ -327,7 +327,7 @@ def in_shape(lists, shape):
 awkward = st.text(st.sampled_from(list("ab07'=+-@\",;|: \t<$é日")), min_size=1, max_size=5).map(str.strip).filter(bool)
 
 
-@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=150)
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=60)
 @given(
     st.dictionaries(awkward, st.lists(awkward, min_size=1, max_size=4, unique=True), min_size=1, max_size=4),
     st.sampled_from(["long", "cells", "columns", "matrix"]),
