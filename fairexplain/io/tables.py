@@ -256,7 +256,9 @@ def _from_grid(grid: Text | pd.DataFrame, name: str, vocabulary: Vocabulary, sha
         except Ragged:
             if shape != "lists":
                 raise
-            cells, width, headed = grid.lists(first), 2, False
+            cells = grid.lists(first)
+            width = cells.shape[1]
+            headed = False  # a header does not describe these two columns
         table = Table(cells, name, headed, lambda row: f"line {grid.line(first, row)}", separator=grid.separator)
     else:
         table = Table(grid.iloc[first:, :width], name, headed, lambda row: f"row {grid.index[first + row] + 1}")
