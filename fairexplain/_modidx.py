@@ -1730,6 +1730,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                        'fairexplain.io.tables.Table.called': ('io/tables.html#table.called', 'fairexplain/io/tables.py'),
                                        'fairexplain.io.tables.Table.column': ('io/tables.html#table.column', 'fairexplain/io/tables.py'),
                                        'fairexplain.io.tables.Table.ids': ('io/tables.html#table.ids', 'fairexplain/io/tables.py'),
+                                       'fairexplain.io.tables.Table.is_trec_mark': ( 'io/tables.html#table.is_trec_mark',
+                                                                                     'fairexplain/io/tables.py'),
                                        'fairexplain.io.tables.Table.lacks': ('io/tables.html#table.lacks', 'fairexplain/io/tables.py'),
                                        'fairexplain.io.tables.Table.named': ('io/tables.html#table.named', 'fairexplain/io/tables.py'),
                                        'fairexplain.io.tables.Table.numbers': ('io/tables.html#table.numbers', 'fairexplain/io/tables.py'),

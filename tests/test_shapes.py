@@ -237,6 +237,17 @@ def test_a_separator_can_be_given_for_one_file_or_for_all(measure):
     )
 
 
+def test_a_log_that_starts_with_item_0_is_not_taken_for_qrels(save):
+    rows = [f"{user},{item},{user % 5 + 1},881250949" for item in (0, 1) for user in range(1200)]
+    log = read_interactions(save("\n".join(rows)))
+    assert list(log.items.keys) == ["0", "1"] and len(log) == 2400
+
+
+def test_an_empty_label_column_is_no_label(save):
+    for option in ("ratings", "test"):
+        assert len(read_interactions(save("user,item,label\n1,a,\n2,b,\n"), option=option)) == 2
+
+
 def test_the_lowest_relevant_rating(measure):
     test = long(TEST, "user,item,rating", lambda rank: f",{2 * rank - 2}")
     assert measure("test", test) == measure()

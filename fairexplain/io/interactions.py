@@ -40,13 +40,14 @@ NO = ["0", "0.0", "-1", "-1.0", "false", "no", "n", "negative", "neg"]
 
 
 def _is_yes_or_no(table: Table, column: str) -> bool:
-    return bool(table.sample(column).str.lower().isin(YES + NO).all())
+    cells = table.sample(column).str.lower()
+    return bool(len(cells) and cells.isin(YES + NO).all())
 
 
 def _is_qrels(table: Table) -> bool:
     if table.headed or table.frame.shape[1] != LONGEST_ROW or table.named("item"):
         return False
-    return bool(table.sample("2").isin(["0", "Q0"]).all() and table.sample("3").nunique() > 1)
+    return table.is_trec_mark("2") and table.sample("3").nunique() > 1
 
 
 def _training_label(table: Table, rating: str | None) -> str | None:
@@ -60,7 +61,8 @@ def _test_label(table: Table, rating: str | None) -> str | None:
     if label is None or _is_yes_or_no(table, label):
         return label
     may_be_a_company = rating and plain(label) == "label"
-    return label if table.sample(label).str.fullmatch(NUMBER.pattern).all() and not may_be_a_company else None
+    is_number = table.sample(label).str.fullmatch(NUMBER.pattern)
+    return label if len(is_number) and is_number.all() and not may_be_a_company else None
 
 
 def _label_column(table: Table, rating: str | None) -> str | None:

@@ -40,7 +40,7 @@ class _Columns(NamedTuple):
 def _is_trec(table: Table) -> bool:
     if table.headed or table.frame.shape[1] != TREC_WIDTH:
         return False
-    return not table.named("item") and bool(table.sample("2").str.upper().isin(["Q0", "0"]).all())
+    return not table.named("item") and table.is_trec_mark("2")
 
 
 def _looks_like_ranks(user: pd.Series, values: Array) -> bool:

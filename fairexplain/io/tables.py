@@ -164,6 +164,13 @@ class Table:
         text = self.frame[column].head(SAMPLE_ROWS).dropna().astype("str").str.strip()
         return text[text != ""]
 
+    def is_trec_mark(self, column: str) -> bool:
+        "Whether a column is Q0 or 0 throughout. Its first rows alone could be those of item 0, in a sorted file."
+        marks = ["Q0", "q0", "0"]
+        return bool(
+            self.sample(column).isin(marks).all() and self.frame[column].astype("str").str.strip().isin(marks).all()
+        )
+
     def spare_numbers(self, used: Sequence[str | None]) -> list[str]:
         "The columns that have no role and no use, and hold numbers or nothing."
         spare = [column for column in self.frame if column not in used and not role_of(column)]
