@@ -6,7 +6,7 @@ READY := .venv/ready
 install = $(if $(UV),$(UV) pip install --python $(1),$(1)/bin/pip install) --quiet
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: report test lint export drift docs wheel lab sample reproduce peers bench
+.PHONY: report test lint export drift quarto docs preview wheel lab sample reproduce peers bench
 
 report: $(READY)  ## Audit the synthetic catalogue into fairexplain-report/
 	$(BIN)/fairexplain audit
@@ -35,8 +35,14 @@ export: $(READY)  ## Make the package and README.md anew from nbs/
 drift: export  ## Fail if what is committed differs from what nbs/ exports
 	@changed="$$(git status --porcelain -- fairexplain nbs README.md)"; echo "$$changed"; test -z "$$changed"
 
-docs: $(READY)  ## Build the site into _docs/
-	$(BIN)/python tools/book.py
+quarto:  # without it, nbdev would try to install it with sudo
+	@command -v quarto >/dev/null || { echo "The site needs Quarto: https://quarto.org/docs/get-started/"; exit 1; }
+
+docs: $(READY) quarto  ## Build the site into _docs/
+	$(BIN)/nbdev-docs
+
+preview: $(READY) quarto  ## Serve the site, which its search needs, and follow changes to the notebooks
+	$(BIN)/nbdev-preview
 
 wheel: $(READY)
 	$(BIN)/python -m build --wheel

@@ -39,8 +39,8 @@ def test_the_index_of_reports_links_to_their_verdicts():
 
 
 def test_each_summary_shows_the_verdicts_that_its_reports_hold_now():
-    for paper in ("acfr", "configre"):
-        cells = json.loads((NOTEBOOKS / f"guide/14_{paper}.ipynb").read_bytes())["cells"]
+    for page in ("01_acfr", "02_configre"):
+        cells = json.loads((NOTEBOOKS / f"results/{page}.ipynb").read_bytes())["cells"]
         shown = "".join("".join(output["data"]["text/html"]) for cell in cells for output in cell.get("outputs", []))
         cited = re.findall(r'<td>([^<]*)<br><a href="../(.*?).html#(.*?)">(.*?)</a>', shown)
         assert len(cited) > 20

@@ -1,4 +1,4 @@
-"""The guide's recipes, run with the real libraries. Run `make peers` first."""
+"""The tutorial's recipes, run with the real libraries. Run `make peers` first."""
 
 import json
 import os
@@ -34,7 +34,7 @@ BEST_FOR_USER_7 = {  # as each library itself says
 
 @pytest.mark.parametrize("library", BEST_FOR_USER_7)
 def test_recipe(library, small, tmp_path):
-    cells = nbformat.read(ROOT / "nbs/guide/06_recipes.ipynb", 4).cells
+    cells = nbformat.read(ROOT / "nbs/tutorials/08_recipes.ipynb", 4).cells
     (recipe,) = (cell.source for cell in cells if cell.cell_type == "code" and f" {library}" in cell.source)
     train, groups = small.ratings.frame(), small.items.assign(item=small.items.item.map("{:03}".format))
     train = train.assign(user=train.user.map("{:03}".format), item=train.item.map("{:03}".format))
