@@ -43,15 +43,15 @@ def audit(
     require: str | Sequence[str] | None = None,  # rules that the lists must meet, such as "tail>=10%"
     bounds: Source | None = None,  # floors and ceilings that they must keep: level, group, min, max
     test: Source | Interactions | None = None,  # your own held-out ratings
-    split: str = "random",  # or time, to hold out the latest fifth
+    split: str = "random",  # how to hold out a fifth of the log, if one is needed: random, or time for the latest
     users: Source | None = None,  # a table of user attributes
     by: By = None,  # those that group the users, such as "gender,age:25/50"; by default all
     min_group: int = SMALLEST_GROUP,  # groups of fewer users are pooled
     items: Source | None = None,  # a table of item attributes and titles
     core: int = 1,  # keep only users and items with this many ratings
     recommender: str | Recommender = STAND_IN,  # without `recs`, what makes the candidates; see `recommend`
-    explainer: str = "refit",  # or acfr
-    method: str = "optimal",  # or configre, pfair, cpfair
+    explainer: str = "refit",  # for rating errors: refit or acfr
+    method: str = "optimal",  # of re-ranking: optimal, configre, pfair or cpfair
     targets: Source | None = None,  # ratings (the default), catalogue, equal, or a table of shares
     counting: str = "split",  # split or full, for items in several groups
     attention: str = "visibility",  # what to equalise: visibility or exposure
@@ -65,8 +65,8 @@ def audit(
     split_on: Aimed = None,  # what stands between the groups or items in one cell
     shape: Aimed = None,  # long, lists or matrix, such as "test=lists"
     min_relevant: float | None = None,  # the lowest test rating that counts as a hit
-    seed: int = 0,
-    device: str = "cpu",  # or cuda
+    seed: int = 0,  # of the split and the random picks
+    device: str = "cpu",  # cpu or cuda
     scheduler: Scheduler = None,  # a Dask client, or a scheduler's address
 ) -> Audit:
     "Write a fairness report, with its notebook, summary and tables, into the folder `out`."

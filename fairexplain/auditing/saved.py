@@ -42,11 +42,14 @@ TEXT_COLUMNS = {"user", "item", "id", "name", "level", "group", "trait", "attrib
 class Audit:
     "Where an audit is, and what it found."
 
-    folder: Path
+    folder: Path  # where the report and its tables are
     summary: dict[str, Any]  # the content of summary.json
 
     @classmethod
-    def open(cls, folder: str | PathLike[str]) -> Self:
+    def open(
+        cls,
+        folder: str | PathLike[str],  # the audit's `out`
+    ) -> Self:
         "The audit that this release or an earlier one saved in `folder`."
         path = Path(folder, "summary.json").expanduser()
         try:
@@ -71,14 +74,18 @@ class Audit:
 
     @property
     def passed(self) -> bool:
+        "Whether the audited lists keep every rule and bound."
         return not self.broken
 
     def __bool__(self) -> bool:
         "The same, so that `assert audit(...)` cannot pass a broken rule."
         return self.passed
 
-    def table(self, name: str) -> pd.DataFrame:
-        "One of the audit's tables, such as `shares`, with ids and names as they were typed."
+    def table(
+        self,
+        name: str,  # its file's name without .csv, such as shares
+    ) -> pd.DataFrame:
+        "One of the audit's tables, with ids and names as they were typed."
         path = self.folder / f"{name}.csv"
         text = TEXT_COLUMNS - {"user", "item"} if name == "held_out" else TEXT_COLUMNS  # there, those are measures
         frame = pd.read_csv(path, dtype=dict.fromkeys(text, str), keep_default_na=False, na_values=[""])

@@ -34,7 +34,7 @@ def attribute(
     recs: Recs,  # your recommender's lists; 40 candidates a user are ideal, and ranks are enough
     ratings: Data,  # the log that it was trained on, or a data set's name
     measure: str = "popularity",  # any figure of `measure`, such as disparity.country
-    to: str = "user",  # or item, or interaction
+    to: str = "user",  # what gets a score: user, item or interaction
     groups: Source | Groups | None = None,  # each item's provider groups
     levels: Levels = None,  # columns of `groups`, coarse to fine
     k: int = 10,  # the length of a list

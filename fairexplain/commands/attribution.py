@@ -68,11 +68,11 @@ class Attribution:
     "What `attribute` found."
 
     opened: Opened
-    to: str
+    to: str  # what was scored: user, item or interaction
     by_number: Array  # the scores, in the log's own order
     sorting: Sorting
-    notes: tuple[str, ...] = ()
-    read: tuple[str, ...] = field(default=(), kw_only=True)  # a line for each file
+    notes: tuple[str, ...] = ()  # what was dropped or assumed, in words
+    read: tuple[str, ...] = field(default=(), kw_only=True)  # what was read from each file
     verification: Verification | None = None  # if `attribute` was asked to verify
 
     @property
@@ -88,6 +88,7 @@ class Attribution:
 
     @property
     def stand_in(self) -> str:
+        "The model that stands in for the recommender, with its settings."
         return str(self.opened.choice.recipe)
 
     @property
@@ -103,7 +104,7 @@ class Attribution:
 
     @cached_property
     def scores(self) -> pd.DataFrame:
-        "id and score, or user, item and score, with the highest first."
+        "The columns id and score, or user, item and score, with the highest first."
         data, order = self.opened.case.data, self._order
         if self.to == "interaction":
             ids = {"user": data.users.labels[data.user[order]], "item": data.items.labels[data.item[order]]}
@@ -119,15 +120,15 @@ class Attribution:
 
     @cached_property
     def segments(self) -> pd.DataFrame:
-        "attribute, segment, its share of the `rows`, its `score`, and the score of as many rows `at_random`."
+        "Each attribute and segment: its share of the `rows`, its `score`, and that of as many rows `at_random`."
         return self.sorting.sums(self.by_number, self.to)
 
     def verify(
         self,
         recommender: Model | None = None,  # the one that made the lists, unless `attribute` was given it
-        trials: int = 50,
-        share: float = 0.25,  # of the entities, left out in each trial
-        scheduler: Scheduler = None,
+        trials: int = 50,  # the number of retrainings
+        share: float = 0.25,  # the part of the users, items or rows that each trial leaves out
+        scheduler: Scheduler = None,  # a Dask client or address
     ) -> Verification:
         "Retrain the real recommender many times, and see whether the scores predict what happens."
         real = self.opened.recommender if recommender is None else as_recommender(recommender)
@@ -184,8 +185,11 @@ class Attribution:
         worst = self._worst_segments()
         return [*self.findings(), "", *lined_up(worst), ON_SUMS] if len(worst) else self.findings()
 
-    def plot(self, attribute: str | None = None) -> "Plot":
-        "The segments that matter most, or those of one attribute."
+    def plot(
+        self,
+        attribute: str | None = None,  # whose segments to show, such as period; by default those that matter most
+    ) -> "Plot":
+        "Each segment's score."
         from fairexplain.report.tracing_plots import plot_periods, plot_segments
 
         segments = self.segments

@@ -92,16 +92,17 @@ KEPT = "share of the first lists kept"  # stands in for accuracy in the plot, wi
 class Comparison(Gate):
     "What `compare` found."
 
-    measurements: dict[str, Measurement]  # by the name of the lists; the first is the baseline
+    measurements: dict[str, Measurement]  # each set's own figures, by its name; the first is the baseline
     changes: dict[str, dict[str, Estimate]]  # for each other set, each measure less the baseline's
-    users: pd.DataFrame  # lists, user, the items replaced, and the change in ndcg
+    users: pd.DataFrame  # by set and user: how many items were replaced, and the change in ndcg
     user_groups: pd.DataFrame  # the means of those two by group: lists, attribute, group, measure, users, value, ...
     checks: Sequence[Check] = ()
-    notes: tuple[str, ...] = ()
-    read: tuple[str, ...] = field(default=(), kw_only=True)  # a line for each file
+    notes: tuple[str, ...] = ()  # what was dropped or assumed, in words
+    read: tuple[str, ...] = field(default=(), kw_only=True)  # what was read from each file
 
     @property
     def baseline(self) -> str:
+        "The name of the first set of lists."
         return next(iter(self.measurements))
 
     def frame(self) -> pd.DataFrame:
@@ -154,8 +155,11 @@ class Comparison(Gate):
     def findings(self) -> list[str]:
         return [line for lists in self.changes for line in (_on_changes(self, lists), _on_payers(self, lists))]
 
-    def plot(self, fairness: str | Sequence[str] | None = None) -> "Plot":
-        "Accuracy against some measures of fairness, and who pays. The default is disparity, Gini and popularity."
+    def plot(
+        self,
+        fairness: str | Sequence[str] | None = None,  # their names; by default disparity, Gini and popularity
+    ) -> "Plot":
+        "Accuracy against some measures of fairness, and who pays."
         from fairexplain.report.estimate_plots import plot_comparison
 
         first = self.measurements[self.baseline]

@@ -71,11 +71,11 @@ def explain(
     by: str = "user",  # score each user, or each item
     fairness: "Fairness" = "user",  # user, item, provider, or a function of `Predictions`
     *,
-    method: str | None = None,  # refit or acfr; refit unless `model` needs acfr
-    intervention: str | None = None,  # add or erase; add, except for provider fairness
+    method: str | None = None,  # refit or acfr; by default refit, unless `model` needs acfr
+    intervention: str | None = None,  # add or erase; by default add, except for provider fairness
     verify: int = 0,  # really retrain for this many entities, drawn at random
     entity: object = None,  # one user's or item's id: score its single ratings instead
-    model: "str | nn.Module" = "default",  # or "paper" for the ACFR paper's training, or your own torch module
+    model: "str | nn.Module" = "default",  # default, paper for the ACFR paper's training, or your own torch module
     recs: Recs | None = None,  # provider fairness: the candidates, with more than `k` for each user
     groups: Source | Groups | None = None,  # provider fairness: each item's groups
     levels: Levels = None,  # provider fairness: columns of `groups`, coarse to fine
@@ -90,7 +90,7 @@ def explain(
     split_on: Aimed = None,  # what stands between the groups or items in one cell
     shape: Aimed = None,  # long, lists or matrix, such as "test=lists"
     seed: int = 0,  # of the entities that are verified, and of the paper's models
-    device: str = "cpu",  # or cuda
+    device: str = "cpu",  # cpu or cuda
     scheduler: Scheduler = None,  # a Dask client, or a scheduler's address
 ) -> Explanation:
     "A score for every user or item. The higher it is, the fairer the intervention makes things."

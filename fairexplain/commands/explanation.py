@@ -48,10 +48,10 @@ NAMED = 3  # entities at each end
 class Explanation:
     "What `explain` found."
 
-    scores: pd.DataFrame  # id and score, best first, and what else the method reports
+    scores: pd.DataFrame  # the columns id and score, best first, and what else the method reports
     about: str  # what the score means, in words
-    notes: tuple[str, ...] = ()
-    read: tuple[str, ...] = field(default=(), kw_only=True)  # a line for each file
+    notes: tuple[str, ...] = ()  # what was dropped or assumed, in words
+    read: tuple[str, ...] = field(default=(), kw_only=True)  # what was read from each file
 
     @property
     def agreement(self) -> float | None:

@@ -118,18 +118,18 @@ class Measurement(Gate):
 
     measures: dict[str, Estimate]  # every figure, by names such as ndcg and disparity.country
     units: dict[str, str]  # of each: number, percent or count
-    users: int  # who have a list
-    catalogue: int  # the items that could have been shown
+    users: int  # the number of users who have a list
+    catalogue: int  # the number of items that could have been shown
     slots: Array  # how often each item of the lists is shown
-    user_groups: pd.DataFrame  # attribute, group, measure, users, value, low, high
+    user_groups: pd.DataFrame  # by group of users: attribute, group, measure, users, value, low, high
     accuracy: dict[str, float]  # ndcg, precision and the users that they cover; empty without test interactions
-    covered: dict[str, int] = field(default_factory=dict)  # for each level, the groups with at least one slot
-    groups: dict[str, int] = field(default_factory=dict)  # for each level, all its groups
+    covered: dict[str, int] = field(default_factory=dict)  # for each level, how many groups have a slot
+    groups: dict[str, int] = field(default_factory=dict)  # for each level, how many groups there are
     shares: pd.DataFrame = field(default_factory=pd.DataFrame)  # each group's target, visibility and exposure
     by_activity: Sequence[str] = ()  # the attributes that group users by their activity
     checks: Sequence[Check] = ()
-    notes: tuple[str, ...] = ()
-    read: tuple[str, ...] = field(default=(), kw_only=True)  # a line for each file
+    notes: tuple[str, ...] = ()  # what was dropped or assumed, in words
+    read: tuple[str, ...] = field(default=(), kw_only=True)  # what was read from each file
 
     @property
     def disparity(self) -> dict[str, float]:
@@ -146,7 +146,7 @@ class Measurement(Gate):
         return self.disparity if attention == "visibility" else self.exposure
 
     def frame(self) -> pd.DataFrame:
-        "The figures, with a row for each."
+        "The figures, with a row for each: value, low, high and chance."
         return pd.DataFrame(self.measures.values(), pd.Index(self.measures, name="measure"), dtype=float)
 
     def summary(self) -> dict[str, Any]:
@@ -176,8 +176,11 @@ class Measurement(Gate):
             lines += [_on_gap(self, attribute) for attribute in self.user_groups.attribute.unique()]
         return lines
 
-    def plot(self, what: str | None = None) -> "Plot":
-        "`providers`, `users` or `items`. The default is the first of those that was measured."
+    def plot(
+        self,
+        what: str | None = None,  # providers, users or items; by default the first of those that was measured
+    ) -> "Plot":
+        "A picture of one side of the result."
         from fairexplain.report.estimate_plots import plot_concentration, plot_user_groups
         from fairexplain.report.plots import plot_shares
 

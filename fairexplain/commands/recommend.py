@@ -36,7 +36,7 @@ def as_recommender(recommender: str | Recommender) -> Recommender:
 @public
 def recommend(
     ratings: Data,  # a file, a frame, or a data set's name; clicks will do
-    recommender: str | Recommender = "item-knn",  # or ease, ials, svd++, or your own
+    recommender: str | Recommender = "item-knn",  # item-knn, ease, ials, svd++, your own, or a model of implicit's
     n: int = 1000,  # candidates for each user
     *,
     columns: Mapping[str, str] | None = None,  # unusual column names, such as {"user": "customer"}

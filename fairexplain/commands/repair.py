@@ -56,13 +56,13 @@ class Repair:
     "What `repair` did."
 
     table: Table  # the input
-    is_kept: Array  # for each of its rows
+    is_kept: Array  # for each row of the input, whether it stays
     measure: str  # the name of the figure
     rounds: pd.DataFrame  # the share of rows removed, and the figure, after each round
     effect: pd.DataFrame  # by measure: before, after, and the ends of the change's interval if it is real
     sentences: tuple[str, ...]
-    notes: tuple[str, ...] = ()
-    read: tuple[str, ...] = field(default=(), kw_only=True)  # a line for each file
+    notes: tuple[str, ...] = ()  # what was dropped or assumed, in words
+    read: tuple[str, ...] = field(default=(), kw_only=True)  # what was read from each file
 
     @property
     def ratings(self) -> pd.DataFrame:
@@ -71,10 +71,13 @@ class Repair:
 
     @property
     def removed(self) -> pd.DataFrame:
-        "The others."
+        "The rows that were taken out."
         return self.table.frame[~self.is_kept]
 
-    def save(self, path: str | PathLike[str]) -> None:
+    def save(
+        self,
+        path: str | PathLike[str],  # a file, whose ending chooses the format
+    ) -> None:
         "Write the rows that stay. Those of a text file keep their cells as they were typed."
         write_table(self.ratings, path, self.table.headed, self.table.separator)
 

@@ -200,17 +200,17 @@ def reproduce(
     *,
     groups: FilePath | None = None,  # for CONFIGRE, a table of each item's provider groups
     levels: Levels = None,  # its coarse and its fine column
-    item_column: str | None = None,
+    item_column: str | None = None,  # the id column of `groups`
     method: str | Sequence[str] | None = None,  # your own ways of picking, or re-rankers, each as FILE.py:NAME
-    columns: Mapping[str, str] | None = None,
-    encoding: str | None = None,
-    separator: Aimed = None,
-    split_on: Aimed = None,
-    shape: Aimed = None,
-    out: FilePath | None = None,  # reports, or reports/quick
+    columns: Mapping[str, str] | None = None,  # unusual column names, such as {"user": "customer"}
+    encoding: str | None = None,  # of text files that are not UTF-8
+    separator: Aimed = None,  # of text files, such as ";" or "groups=tab"
+    split_on: Aimed = None,  # what stands between the groups or items in one cell
+    shape: Aimed = None,  # long, lists or matrix, such as "ratings=lists"
+    out: FilePath | None = None,  # the folder to write; by default reports, or reports/quick
     settings: FilePath | None = None,  # your own changes to settings.ini
-    seed: int | None = None,
-    device: str = "cpu",  # or cuda
+    seed: int | None = None,  # another seed than the settings'
+    device: str = "cpu",  # cpu or cuda
     scheduler: Scheduler = None,  # a Dask client or scheduler's address, to share out folds and data sets
 ) -> list[Path]:
     "Run the experiment notebooks into `out`, going on from any steps that are already done."

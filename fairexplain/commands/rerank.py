@@ -91,7 +91,7 @@ def rerank(
     exclude: Source | None = None,  # what must not be shown: item, or user and item
     exclude_seen: bool = False,  # nor what each user has in `ratings`
     pins: Source | None = None,  # items held at ranks: item and rank, and perhaps user
-    method: str = "optimal",  # or configre, pfair (on the finest level), cpfair
+    method: str = "optimal",  # optimal, configre, pfair (on the finest level) or cpfair
     targets: Source | None = None,  # ratings (the default without bounds), catalogue, equal, or a table of shares
     counting: str = "split",  # split or full, for items in several groups
     attention: str = "visibility",  # what to share out: visibility or exposure

@@ -39,22 +39,25 @@ class Reranking:
     chosen: Lists
     inputs: Inputs
     goal: Goal
-    certificate: Certificate | None = None  # from the optimal method only
-    notes: tuple[str, ...] = ()
-    read: tuple[str, ...] = field(default=(), kw_only=True)  # a line for each file
+    certificate: Certificate | None = None  # the proof that the lists are the best; from the optimal method only
+    notes: tuple[str, ...] = ()  # what was dropped or assumed, in words
+    read: tuple[str, ...] = field(default=(), kw_only=True)  # what was read from each file
     terms: Terms = Terms()
     loaders: Sequence[Callable[[], Lists]] = ()  # each loads some users' candidates, less what is excluded
 
     @property
     def k(self) -> int:
+        "The length of a list."
         return self.goal.k
 
     @property
     def attention(self) -> str:
+        "What was shared out: visibility or exposure."
         return self.goal.attention
 
     @property
     def cap(self) -> int | None:
+        "The most items that one list could have replaced, if that was limited."
         return self.goal.cap
 
     @cached_property
@@ -69,10 +72,12 @@ class Reranking:
 
     @cached_property
     def before(self) -> "Measurement":
+        "The measures of the recommender's own top `k`."
         return self._measured(self.inputs.candidates)
 
     @cached_property
     def after(self) -> "Measurement":
+        "The measures of the new lists."
         return self._measured(self.chosen)
 
     @property

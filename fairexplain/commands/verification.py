@@ -32,13 +32,13 @@ if TYPE_CHECKING:
 class Verification:
     "How well scores predicted real retraining."
 
-    lds: float
-    low: float  # the ends of its 95% interval
-    high: float
+    lds: float  # the rank correlation between the predicted and the real falls; 1 is perfect
+    low: float  # the lower end of its 95% interval
+    high: float  # the upper end
     ceiling: float  # about the best LDS that the noise of training allows
     trials: pd.DataFrame  # each trial's predicted and real fall
     about: str  # what a trial was
-    notes: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()  # what was dropped or assumed, in words
 
     def findings(self) -> list[str]:
         "The result in words."

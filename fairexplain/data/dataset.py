@@ -18,9 +18,9 @@ from .interactions import Interactions
 class Dataset:
     "Interactions, with whatever else is known about their users and items."
 
-    title: str
-    ratings: Interactions
-    groups: Groups | None = None
+    title: str  # what reports call it
+    ratings: Interactions  # the log
+    groups: Groups | None = None  # the items' providers
     users: pd.DataFrame | None = None  # profiles, with the id in the column `user`
     items: pd.DataFrame | None = None  # profiles, with the id in the column `item`
     credit: str = ""  # who collected the data

@@ -65,8 +65,8 @@ PLAIN_NUMBER = r"(?:0|[1-9][0-9]{0,17})"  # with no leading zero, and few enough
 class Ids:
     "Distinct ids; an id's position is its row number."
 
-    labels: pd.Index
-    keys: pd.Index
+    labels: pd.Index  # the ids, as they were given
+    keys: pd.Index  # the form in which they are compared
 
     __getstate__ = fields_only
 

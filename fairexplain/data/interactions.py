@@ -62,12 +62,12 @@ SIDES = ("user", "item")  # the values of every `by`
 class Interactions:
     "Who clicked, bought or rated what, by row number."
 
-    users: Ids
-    items: Ids
+    users: Ids  # the users' ids
+    items: Ids  # the items' ids
     user: Array  # each interaction's row in `users`
     item: Array  # each interaction's row in `items`
     value: Array  # the rating, or 1 if the source has none
-    time: Array | None = None
+    time: Array | None = None  # each interaction's time, if the source has them
     name: str = "the ratings"  # what messages call the source
     item_header: str = ""  # tells which id column of a groups table is meant
     notes: tuple[str, ...] = ()  # everything that was dropped or assumed, in words
@@ -109,7 +109,10 @@ class Interactions:
         "Each interaction's user or item."
         return self.user if by == "user" else self.item
 
-    def counts(self, by: str) -> Array:
+    def counts(
+        self,
+        by: str,  # user or item
+    ) -> Array:
         "The number of interactions of each user or item."
         return (self._user_counts if by == "user" else self._item_counts).copy()
 
@@ -123,8 +126,11 @@ class Interactions:
     def _item_counts(self) -> Array:
         return np.bincount(self.item, minlength=len(self.items))
 
-    def matrix(self, values: Array | None = None) -> sparse.csr_array:
-        "The sparse users × items matrix of the values, or of `values`, which has one entry for each interaction."
+    def matrix(
+        self,
+        values: Array | None = None,  # an entry for each interaction; by default the ratings
+    ) -> sparse.csr_array:
+        "The log as a sparse matrix of users × items."
         if values is None:
             values = self.value
         shape = (len(self.users), len(self.items))

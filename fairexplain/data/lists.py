@@ -37,8 +37,8 @@ def discount(rank: Array) -> Array:
 class Lists:
     "Each user's items, best first."
 
-    users: Ids
-    items: Ids
+    users: Ids  # the users' ids
+    items: Ids  # the items' ids
     starts: Array  # each user's first entry, and then the number of entries
     item: Array  # each entry's row in `items`
     score: Array  # what re-rankers maximise: it never rises down a list
@@ -81,12 +81,18 @@ class Lists:
             self, users=users, starts=starts, item=self.item[entries], score=self.score[entries], given=given
         )
 
-    def take(self, entries: Array) -> Self:
-        "The lists made of these entries, which come user by user."
+    def take(
+        self,
+        entries: Array,  # their positions, user by user
+    ) -> Self:
+        "The lists made of some entries."
         starts = np.searchsorted(entries, self.starts)  # bisection needs no order within a user's entries
         return self._select(entries, self.users, starts)
 
-    def top(self, k: int) -> Self:
+    def top(
+        self,
+        k: int,  # the most entries that a list keeps
+    ) -> Self:
         "The first `k` of each list."
         if self.lengths.max(initial=0) <= k:
             return self

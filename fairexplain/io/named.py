@@ -197,7 +197,10 @@ NAMED: dict[str, Callable[[Reading], Dataset]] = {
 }
 
 # %% ../../nbs/io/12_named.ipynb #439747d2
-def load(source: Source | Arrays | Interactions | Dataset, reading: Reading = USUAL) -> Dataset:
+def load(
+    source: Source | Arrays | Interactions | Dataset,  # a data set's name, a file or a frame
+    reading: Reading = USUAL,  # how to read a file of an unusual form
+) -> Dataset:
     "A data set by name, or interactions from a file or a frame. A file of the same name wins over a named set."
     if isinstance(source, Dataset):
         if source.ratings.in_order:

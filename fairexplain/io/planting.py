@@ -21,8 +21,13 @@ def _pushing(users: Sequence[object], items: Sequence[object], random: np.random
     return pairs[random.random(len(pairs)) < CLICKED]
 
 
-def ring(log: pd.DataFrame, items: Sequence[object], accounts: int, seed: int = 0) -> pd.DataFrame:
-    "The rows of some new accounts, called ring-0, ring-1 and so on. `log` has the columns user and item."
+def ring(
+    log: pd.DataFrame,  # with the columns user and item
+    items: Sequence[object],  # what the accounts push
+    accounts: int,  # how many there are
+    seed: int = 0,  # of what else they click
+) -> pd.DataFrame:
+    "The rows of some new accounts, called ring-0, ring-1 and so on."
     random = np.random.default_rng(seed)
     names = [f"ring-{number}" for number in range(accounts)]
     weights = log.item.value_counts() ** 2.0
@@ -31,8 +36,13 @@ def ring(log: pd.DataFrame, items: Sequence[object], accounts: int, seed: int = 
     return pd.concat([_pushing(names, items, random), disguise], ignore_index=True).drop_duplicates()
 
 
-def burst(log: pd.DataFrame, items: Sequence[object], share: float, seed: int = 0) -> pd.DataFrame:
-    "The rows that a promotion adds, for this share of the users. None is in `log` already."
+def burst(
+    log: pd.DataFrame,  # with the columns user and item
+    items: Sequence[object],  # what is promoted
+    share: float,  # the part of the users that it reaches
+    seed: int = 0,  # of who those are
+) -> pd.DataFrame:
+    "The rows that a promotion adds. None is in `log` already."
     random = np.random.default_rng(seed)
     reached = log.user.drop_duplicates().sample(frac=share, random_state=random)
     rows = _pushing(list(reached), items, random)

@@ -56,11 +56,11 @@ class Declared(NamedTuple):
 class Reading:
     "How to read files whose form is not the usual one."
 
-    encoding: str | None = None  # of text files; UTF-8 by default
-    columns: Mapping[str, str] | None = None
-    separator: Aimed = None  # between a row's values
-    split_on: Aimed = None  # between the groups or items in one cell
-    shape: Aimed = None
+    encoding: str | None = None  # of text files that are not UTF-8
+    columns: Mapping[str, str] | None = None  # unusual column names, such as {"user": "customer"}
+    separator: Aimed = None  # what stands between a row's values
+    split_on: Aimed = None  # what stands between the groups or items in one cell
+    shape: Aimed = None  # long, lists or matrix, such as "ratings=lists"
     min_relevant: float | None = None  # the lowest test rating that counts as a hit
 
     def __post_init__(self) -> None:

@@ -141,7 +141,12 @@ def _people(cluster: Array, noise: Array) -> pd.DataFrame:
 BYTES_PER_RATING = 100  # at the peak, while the pairs are drawn
 
 
-def synthetic(users: int = 600, items: int = 400, ratings: int = 24_000, seed: int = 0) -> Dataset:
+def synthetic(
+    users: int = 600,  # the number of users
+    items: int = 400,  # the number of items
+    ratings: int = 24_000,  # the number of ratings
+    seed: int = 0,  # the same seed gives the same catalogue
+) -> Dataset:
     "A made-up catalogue of any size. A catalogue too dense to hold `ratings` gets fewer."
     at_least("The smallest of users, items and ratings", int(min(users, items, ratings)), 1)
     require_memory(BYTES_PER_RATING * ratings, "This synthetic catalogue")

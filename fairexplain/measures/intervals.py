@@ -20,9 +20,9 @@ from .resampling import Replicates
 class Estimate(NamedTuple):
     "A figure, with its 95% interval."
 
-    value: float  # on the users who were measured
-    low: float
-    high: float
+    value: float  # the figure on the users who were measured
+    low: float  # the interval's lower end
+    high: float  # its upper end
     chance: float | None = None  # what luck alone would give, for a figure that luck inflates
 
 # %% ../../nbs/measures/07_intervals.ipynb #0e199b84

@@ -48,11 +48,14 @@ class ListMeasure(ABC):
 
     setting: Setting
     unit: ClassVar[str] = "number"  # how it is written: as a number, a percent or a count
-    higher_is_better: ClassVar[bool] = False
-    needs_test: ClassVar[bool] = False
+    higher_is_better: ClassVar[bool] = False  # if so, a repair raises it
+    needs_test: ClassVar[bool] = False  # whether it is measured only with test interactions
 
     @abstractmethod
-    def per_user(self, shown: Shown) -> Matrix:
+    def per_user(
+        self,
+        shown: Shown,  # the lists
+    ) -> Matrix:
         "Users × statistics. The row of a user who does not count is all zeros."
 
     @abstractmethod

@@ -33,17 +33,21 @@ def attention_of(lists: Lists, attention: str = "visibility") -> Array:
 class Levelled:
     "The groups of all levels, for the items of one set of lists."
 
-    levels: tuple[str, ...]
+    levels: tuple[str, ...]  # the levels' names, coarse to fine
     level: Array  # each group's level, as a position in `levels`
-    groups: pd.Index
-    a: sparse.csr_array  # items × groups
+    groups: pd.Index  # each group's name
+    a: sparse.csr_array  # items × groups: how much each item counts for each group
 
     def by_level(self, values: Array) -> Array:
         "Sums over each level's groups, along the last axis."
         first_groups = np.searchsorted(self.level, range(len(self.levels)))
         return np.add.reduceat(values, first_groups, axis=-1)
 
-    def load(self, lists: Lists, attention: str = "visibility") -> Array:
+    def load(
+        self,
+        lists: Lists,  # whose slots are counted
+        attention: str = "visibility",  # visibility or exposure
+    ) -> Array:
         "The slots that each group gets in `lists`."
         shown = np.bincount(lists.item, attention_of(lists, attention), len(lists.items))
         return shown @ self.a
@@ -57,16 +61,22 @@ class Levelled:
 class Providers(Levelled):
     "Groups with targets."
 
-    target: Array  # R
+    target: Array  # each group's target share, R
     notes: tuple[str, ...] = ()
     overlap: Array | float = 1  # for each group, the load that an average rated item puts on its level
     barred: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by level, the groups given a share of 0
 
-    def excess(self, load: Array) -> Array:
+    def excess(
+        self,
+        load: Array,  # each group's slots
+    ) -> Array:
         "How many slots each group is above its target. Unlike a share, this is linear in the load."
         return load - self.target * self.by_level(load)[..., self.level]
 
-    def disparity(self, load: Array) -> Array:
+    def disparity(
+        self,
+        load: Array,  # each group's slots
+    ) -> Array:
         "The disparity of each level."
         return self.by_level(np.abs(self.shares(load) - self.target))
 

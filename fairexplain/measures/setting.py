@@ -61,6 +61,8 @@ class Setting:
 class Shown:
     "The top `k` of some lists, in a setting."
 
+    top: Lists  # those `k` of each list
+
     def __init__(self, lists: Lists, setting: Setting) -> None:
         self.top = lists.top(setting.k)
         self.setting = setting

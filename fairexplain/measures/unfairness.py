@@ -27,11 +27,11 @@ from ..registry import UNFAIRNESS, look_up
 class Predictions:
     "A model's predictions, in the ratings' units. Users and items are row numbers."
 
-    user: Tensor  # of each rating
-    item: Tensor
-    truth: Tensor
-    shape: tuple[int, int]  # users and items
-    predict: Callable[[Tensor, Tensor], Tensor]  # for any pairs
+    user: Tensor  # each rating's user
+    item: Tensor  # each rating's item
+    truth: Tensor  # each rating
+    shape: tuple[int, int]  # the numbers of users and items
+    predict: Callable[[Tensor, Tensor], Tensor]  # the predictions for any pairs of users and items
     everything: Callable[[], Tensor]
 
     @cached_property
@@ -107,10 +107,18 @@ class SummedUnfairness(Unfairness):
     "A measure of predicted ratings that is a function of sums over users."
 
     @abstractmethod
-    def per_user(self, predictions: Predictions) -> Tensor: ...
+    def per_user(
+        self,
+        predictions: Predictions,  # of the model that is explained
+    ) -> Tensor:
+        "Users × statistics."
 
     @abstractmethod
-    def value(self, totals: Tensor) -> Tensor: ...
+    def value(
+        self,
+        totals: Tensor,  # each statistic's sum over the users
+    ) -> Tensor:
+        "The measure, with lower being fairer."
 
     def __call__(self, predictions: Predictions) -> Tensor:
         return self.value(self.per_user(predictions).sum(0))

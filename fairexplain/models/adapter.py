@@ -46,7 +46,7 @@ class _Checked:
 class Custom:
     "A recommender made from a training function."
 
-    train: Callable[[sparse.csr_matrix], Score]  # its matrix holds the ratings, or a 1 for each click
+    train: Callable[[sparse.csr_matrix], Score]  # from the log, as users × items, to a function that scores some users
 
     def fit(self, data: Interactions) -> _Checked:
         score = self.train(sparse.csr_matrix(data.matrix(), copy=True))

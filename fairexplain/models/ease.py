@@ -53,9 +53,9 @@ class ItemWeights:
 
 @dataclass(frozen=True)
 class EASE:
-    "EASE. Only who has what is used, not the values."
+    "A linear model from items to items, in closed form. Only who has what is used, not the values."
 
-    ridge: float = 250  # λ
+    ridge: float = 250  # the penalty λ on the weights
 
     def fit(self, data: Interactions) -> ItemWeights:
         items = len(data.items)

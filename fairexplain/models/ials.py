@@ -18,13 +18,13 @@ from .protocol import Scorer
 # %% ../../nbs/models/05_ials.ipynb #d4275004
 @dataclass(frozen=True)
 class IALS:
-    "iALS. Only who has what is used, not the values."
+    "Implicit alternating least squares. Only who has what is used, not the values."
 
-    factors: int = 32
-    ridge: float = 20  # λ
-    confidence: float = 3  # α
-    sweeps: int = 15
-    seed: int = 0
+    factors: int = 32  # the length of each vector
+    ridge: float = 20  # the penalty λ on the vectors
+    confidence: float = 3  # the weight α of an interaction, where any other pair has 1
+    sweeps: int = 15  # the turns that users and items take
+    seed: int = 0  # of the vectors that training starts from
 
     def fit(self, data: Interactions) -> Scorer:
         with warnings.catch_warnings():

@@ -15,7 +15,10 @@ from ..data.interactions import Interactions
 class Scorer(Protocol):
     "A trained model."
 
-    def scores(self, users: Array) -> Array:
+    def scores(
+        self,
+        users: Array,  # row numbers
+    ) -> Array:
         "A row for each of `users`, with a finite score for every item. It may be called from several threads."
         ...
 
@@ -23,7 +26,10 @@ class Scorer(Protocol):
 class Recommender(Protocol):
     "A way to train a model."
 
-    def fit(self, data: Interactions) -> Scorer:
+    def fit(
+        self,
+        data: Interactions,  # the log to train on
+    ) -> Scorer:
         "A model of `data`. It changes neither the recommender nor the data, and gives the same model each time."
         ...
 

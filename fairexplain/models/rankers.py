@@ -58,7 +58,7 @@ POPULARITY = 1e-4  # the bonus of the most popular item
 class ItemKNN:
     "Item-KNN with the cosine similarity. Only who has what is used, not the values."
 
-    neighbours: int = 50
+    neighbours: int = 50  # how many similar items each item keeps
 
     def fit(self, data: Interactions) -> RowSums:
         items = len(data.items)
@@ -72,6 +72,10 @@ class ItemKNN:
         return RowSums(have, similar.T.tocsr(), POPULARITY * counts / counts.max())
 
 
-def item_knn(ratings: Interactions, n: int = 1000, neighbours: int = 50) -> Lists:
+def item_knn(
+    ratings: Interactions,  # the log
+    n: int = 1000,  # candidates for each user
+    neighbours: int = 50,  # how many similar items each item keeps
+) -> Lists:
     "Each user's top `n` new items by item-KNN."
     return replace(candidates_of(ItemKNN(neighbours), ratings, n), name="item-KNN's candidates")

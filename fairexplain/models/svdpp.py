@@ -79,8 +79,8 @@ TIGHT, LOOSE = 1e-9, 1e-7
 class SVDpp:
     "The model that `explain` and `audit` explain: SVD++ at a minimum. It needs ratings that differ."
 
-    ridge: Ridge | None = None  # by default, chosen on validation ratings
-    device: str = "cpu"
+    ridge: Ridge | None = None  # the penalties; by default chosen on validation ratings
+    device: str = "cpu"  # cpu or cuda
 
     def fit(self, data: Interactions) -> FactorModel:
         ridge = self.ridge or choose_ridge(data, self.device)

@@ -42,7 +42,9 @@ def interval(values: ArrayLike) -> Interval:
     return Interval(low=x.mean() - reach, high=x.mean() + reach)
 
 
-def below_zero(values: ArrayLike) -> str:
+def below_zero(
+    values: ArrayLike,  # one for each fold
+) -> str:
     "The verdict on the claim that the mean is negative."
     low, high = interval(values)
     if high < 0:
@@ -74,8 +76,10 @@ def in_proportion(values: ArrayLike, printed: float, low: float = 0.5, high: flo
     return all_of([below_zero(low - ratio), below_zero(ratio - high)])
 
 # %% ../../nbs/papers/07_significance.ipynb #9767e172
-def tukey(results: pd.DataFrame) -> pd.DataFrame:
-    "Tukey's HSD p-value for each pair of columns, whose rows are folds."
+def tukey(
+    results: pd.DataFrame,  # a column for each method, and a row for each fold
+) -> pd.DataFrame:
+    "Tukey's HSD p-value for each pair of methods."
     test = stats.tukey_hsd(*results.to_numpy().T)
     return pd.DataFrame(test.pvalue, index=results.columns, columns=results.columns)
 

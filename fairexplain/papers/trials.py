@@ -50,19 +50,19 @@ REFIT_BUDGET = 1e8  # only refit's top picks are needed
 class Setup:
     "The settings of the ACFR experiments."
 
-    folds: int = 5
-    sizes: tuple[int, ...] = (10, 20, 30)  # values of N
-    draws: int = 5  # of each random baseline
+    folds: int = 5  # of the cross-validation
+    sizes: tuple[int, ...] = (10, 20, 30)  # the numbers N of users or items that are picked
+    draws: int = 5  # how often each random baseline is drawn
     rate: float = 1e-4  # for training the printed G, and for retraining
-    retrain_steps: int = 500
-    imputer: str = "deepfm"
-    acfr: Settings = PAPER
+    retrain_steps: int = 500  # the steps of each retraining
+    imputer: str = "deepfm"  # deepfm, fwfm or fnn
+    acfr: Settings = PAPER  # ACFR's constants
     sample: int = 100  # entities, where each one needs a retraining or many steps
-    seed: int = 0
-    device: str = "cpu"
-    model: str = "printed"  # or authors
+    seed: int = 0  # of the folds, the models and the random picks
+    device: str = "cpu"  # cpu or cuda
+    model: str = "printed"  # G: printed for the paper's SVD++, or authors for the model in their program
     centred: bool = False  # whether G's mean error is taken off
-    protocols: tuple[str, ...] = ("paper", "retrain")
+    protocols: tuple[str, ...] = ("paper", "retrain")  # how picks are judged: some of fit, paper and retrain
 
     def __post_init__(self) -> None:
         at_least("folds", self.folds, 2)
@@ -82,19 +82,32 @@ class Setup:
 class Trial:
     "One fold's ratings and models."
 
-    def __init__(self, ratings: Interactions, setup: Setup, fold: int = 0) -> None:
+    train: Interactions  # the fold's known ratings, less the tenth that training was stopped on
+    test: Interactions  # its held-out ratings
+    model: FactorModel  # G, whose `predict` gives a rating for each row of some interactions
+
+    def __init__(
+        self,
+        ratings: Interactions,  # all the ratings
+        setup: Setup,  # the settings
+        fold: int = 0,  # which part is held out, from 0
+    ) -> None:
         self.setup = setup
         self.fold = fold
         self.known, self.test = folds(ratings, setup.folds, setup.seed)[fold]
         self.model = setup.train(self.known)
         self.imputer = train_imputer(self.known, setup.imputer, setup.seed, setup.device)
-        self.train = self.model.ratings  # what is known, less the tenth that both were stopped on
+        self.train = self.model.ratings
         self._scores: dict[tuple[str, Fairness], Array] = {}
 
     def adding(self, by: str) -> Adding:
         return Adding(self.train, by, self.imputer)
 
-    def scores(self, by: str, fairness: Fairness) -> Array:
+    def scores(
+        self,
+        by: str,  # user or item
+        fairness: Fairness,  # the measure
+    ) -> Array:
         "ACFR's score for every entity."
         if (by, fairness) not in self._scores:
             table = acfr(self.model, self.adding(by), fairness, settings=self.setup.acfr)
@@ -140,8 +153,8 @@ class Trial:
 class Method:
     "A way of picking users or items."
 
-    name: str
-    by: str
+    name: str  # what the tables call it
+    by: str  # what it picks: user or item
     merit: Callable[[Trial, np.random.Generator], Array]  # a number for each entity; the highest are picked
     fairness: str | None = None  # the measure that it aims at, if any
     random: bool = False  # whether to average it over several draws
@@ -150,7 +163,9 @@ class Method:
         one_of(f"The side that {self.name} picks from", self.by, SIDES)
 
 
-def baselines(by: str) -> list[Method]:
+def baselines(
+    by: str,  # user or item
+) -> list[Method]:
     "The paper's three baselines for users, or for items."
     side = by.capitalize()
     return [
@@ -160,8 +175,12 @@ def baselines(by: str) -> list[Method]:
     ]
 
 
-def acfr_method(by: str, fairness: str, sign: int = 1) -> Method:
-    "ACFR's highest scores or, with a sign of -1, its lowest."
+def acfr_method(
+    by: str,  # what it picks: user or item
+    fairness: str,  # the unfairness that it aims at: user or item
+    sign: int = 1,  # 1 for the highest scores, and -1 for the lowest
+) -> Method:
+    "Picking by ACFR's scores."
     name = f"ACFR-{by.capitalize()}_{fairness[0]}({'+' if sign > 0 else '-'})"
     return Method(name, by, lambda trial, _: sign * trial.scores(by, fairness), fairness)
 
@@ -208,8 +227,12 @@ def ranking(trial: Trial, method: Method, rng: np.random.Generator) -> Array:
     return np.lexsort((rng.random(count), -merit))
 
 
-def evaluate(trial: Trial, methods: Sequence[Method], protocols: Sequence[str] = ()) -> pd.DataFrame:
-    "One row for G, the control, and each method and size, under these protocols or else the trial's."
+def evaluate(
+    trial: Trial,  # the fold
+    methods: Sequence[Method],  # the ways of picking
+    protocols: Sequence[str] = (),  # by default the trial's
+) -> pd.DataFrame:
+    "The paper's metrics, with a row for G, the control, and each method and size."
     protocols = protocols or trial.setup.protocols
     rng = np.random.default_rng([trial.setup.seed, trial.fold])
     rows = []

@@ -62,10 +62,10 @@ class Goal:
 class Task:
     "What a re-ranker is given."
 
-    candidates: Lists
-    providers: Providers  # for the items of `candidates`
+    candidates: Lists  # each user's candidates, best first
+    providers: Providers  # the groups and targets of their items
     history: Interactions  # what the recommender was trained on
-    goal: Goal
+    goal: Goal  # what to achieve
     # On a cluster, `candidates` holds only the top of each list, and each of these loads some users' full lists.
     parts: Sequence[Callable[[], Lists]] = ()
 
@@ -114,7 +114,10 @@ class Heuristic(ABC):
     options: Collection[str] = ()
 
     @abstractmethod
-    def lists(self, task: Task) -> Lists:
+    def lists(
+        self,
+        task: Task,  # the problem
+    ) -> Lists:
         "The new lists, taken from `task.candidates`."
 
     def choose(self, task: Task) -> Choice:

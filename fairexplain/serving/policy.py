@@ -77,24 +77,30 @@ class Policy(Ranker):
 
     @property
     def items(self) -> dict[str, float]:
+        "Each item's price, by its id as text. Infinity bars it."
         return dict(zip(self._catalogue.keys, self._prices.tolist()))
 
     @property
     def unknown(self) -> float:
+        "The price of any other item."
         return float(self._prices[self._catalogue.unknown])
 
     @property
     def groups(self) -> Mapping[str, Mapping[str, float]]:
+        "Each group's price, by level, for people to read."
         return self.learner.by_name() if self.learner else self._groups
 
-    def prices(self, items: ArrayLike) -> Numbers:
+    def prices(
+        self,
+        items: ArrayLike,  # their ids
+    ) -> Numbers:
         "The price of each item."
         return self._prices[self._catalogue.find(items)]
 
     def rank(
         self,
         items: ArrayLike,  # one user's candidates; among equal scores, the earlier is the better
-        scores: ArrayLike,
+        scores: ArrayLike,  # the recommender's score for each
         user: object = None,  # their id: for their own exclusions and pins, and to keep their list steady
         exclude: Iterable[Any] | None = None,  # more items that this request must not show
     ) -> Positions:
@@ -105,9 +111,9 @@ class Policy(Ranker):
     def rank_batch(
         self,
         items: Any,  # a row of candidates for each user, or one row that they all share
-        scores: Sequence[ArrayLike] | Numbers,  # a row for each user
-        users: Iterable[object] | None = None,
-        exclude: Iterable[Iterable[Any]] | None = None,  # a row for each user
+        scores: Sequence[ArrayLike] | Numbers,  # a row of scores for each user
+        users: Iterable[object] | None = None,  # each user's id
+        exclude: Iterable[Iterable[Any]] | None = None,  # a row of more items to rule out, for each user
     ) -> list[Positions]:
         "`rank` for each of many users."
         count = len(scores)
@@ -123,7 +129,11 @@ class Policy(Ranker):
         return list(map(self._positions, items, rows, map(_numbers, scores), users, excluded))
 
     def recommend(
-        self, items: ArrayLike, scores: ArrayLike, user: object = None, exclude: Iterable[Any] | None = None
+        self,
+        items: ArrayLike,  # one user's candidates
+        scores: ArrayLike,  # the recommender's score for each
+        user: object = None,  # the user's id
+        exclude: Iterable[Any] | None = None,  # more items that this request must not show
     ) -> list[Any]:
         "Like `rank`, but gives the items' ids. So it can also show a pinned item that is not among the candidates."
         ids = as_list(items)
@@ -176,8 +186,11 @@ class Policy(Ranker):
                 )
         return pinned
 
-    def learn(self, lists: Any) -> None:
-        "Move the prices, given the ids of what was really shown: one user's, from the top, or a row for each user."
+    def learn(
+        self,
+        lists: Any,  # the ids of one user's items, from the top, or a row of them for each user
+    ) -> None:
+        "Move the prices, given what was really shown."
         if self.learner is None or self.fitted is None:
             raise InputError("This policy's file does not hold its groups, so it cannot learn. Fit it again.")
         each_list = [self._catalogue.find(ids) for ids in (lists if _has_rows(lists) else [lists])]
@@ -189,12 +202,18 @@ class Policy(Ranker):
         is_barred = self._prices == np.inf
         self._prices = np.where(is_barred, np.inf, np.append(self.learner.item_prices(), 0))
 
-    def save(self, path: str | PathLike[str]) -> None:
+    def save(
+        self,
+        path: str | PathLike[str],  # the file, which is replaced whole or not at all
+    ) -> None:
         "Write the policy as JSON."
         write_text(json.dumps(_stored(self), ensure_ascii=False, indent=1, allow_nan=False), path)
 
     @classmethod
-    def load(cls, path: str | PathLike[str]) -> Self:
+    def load(
+        cls,
+        path: str | PathLike[str],  # the file
+    ) -> Self:
         "Read a policy that this release or an earlier one saved."
         try:
             return cls(**_restored(json.loads(Path(path).expanduser().read_bytes()), path))

@@ -38,9 +38,9 @@ def clustered_range(prices: Mapping[str, float]) -> float:
 class Ranker:
     "How prices and scores become a list."
 
-    k: int
+    k: int  # the length of a list
     reorder: bool = False  # whether the prices also decide the order, as they do under exposure
-    cap: int | None = None  # on the items replaced in one list
+    cap: int | None = None  # the most items replaced in one list
     fitted: Fitted | None = None  # a file of version 1 has none, and its prices act on the scores as they are
     runaway: float = 0  # the range of such a file's prices, if they ran away
     turns: "count[int]" = field(default_factory=count)
