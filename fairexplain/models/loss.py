@@ -7,6 +7,7 @@ __all__ = ['unknowns', 'inner', 'outer', 'Loss', 'invert', 'hessian_blocks', 'Pr
 
 # %% ../../nbs/models/11_loss.ipynb #20c2a8e2
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -83,6 +84,14 @@ class Loss:
         of_vectors = [pull.add_(part) for pull, part in zip(self.pull(errors, x), penalty)]
         return of_vectors + [part.clone() for part in penalty[2:]]
 
+    @cached_property
+    def inverse_on_y(self) -> Tensor:
+        "One over the curvature of each $y_j$, which is explained below."
+        ratings = self.model.ratings
+        squares = 1 / np.maximum(ratings.counts("user"), 1)
+        reach = np.bincount(ratings.item, squares[ratings.user], len(ratings.items))  # Σ_u N_uj²
+        return self.model.tensor(1 / (self.ridge.implicit + self.ridge.factors * reach))[:, None]
+
 # %% ../../nbs/models/11_loss.ipynb #d5f9305d
 def invert(blocks: Tensor, free: Tensor) -> Tensor:
     "The inverse of each block on the free columns, and zero on the others."
@@ -97,11 +106,13 @@ def invert(blocks: Tensor, free: Tensor) -> Tensor:
 
 def hessian_blocks(loss: Loss, x: Tables) -> Tables:
     "$H_u$ for every user and $H_i$ for every item, for one copy and without `rows`."
-    sums = loss.pattern.pull(torch.ones_like(loss.pattern.target), outer(x[0]), outer(x[1]))
     width = x[0].shape[-1]
-    return [
-        flat[0].unflatten(-1, (width, width)).add_(torch.diag(diagonal)) for flat, diagonal in zip(sums, loss.diagonal)
-    ]
+    row, column = torch.triu_indices(width, width, device=x[0].device)  # a block is symmetric, so half is enough
+    halves = loss.pattern.pull(torch.ones_like(loss.pattern.target), *(v[..., row] * v[..., column] for v in x[:2]))
+
+    place = row.new_empty(width, width)  # of each entry of a block, in its half
+    place[row, column] = place[column, row] = torch.arange(len(row), device=row.device)
+    return [half[0][:, place].add_(torch.diag(diagonal)) for half, diagonal in zip(halves, loss.diagonal)]
 
 
 class Preconditioner:
@@ -109,10 +120,7 @@ class Preconditioner:
 
     def __init__(self, loss: Loss, x: Tables) -> None:
         self.inverses = [invert(blocks, free) for blocks, free in zip(hessian_blocks(loss, x), loss.model.free)]
-        ratings = loss.model.ratings
-        squares = 1 / np.maximum(ratings.counts("user"), 1)
-        reach = np.bincount(ratings.item, squares[ratings.user], len(ratings.items))  # Σ_u N_uj²
-        self.on_y = loss.model.tensor(1 / (loss.ridge.implicit + loss.ridge.factors * reach))[:, None]
+        self.on_y = loss.inverse_on_y
 
     def __call__(self, gradient: Tables) -> Tables:
         # With the copies in the middle, each entity's block meets all of its copies in one product.

@@ -54,15 +54,15 @@ class Spectrum(NamedTuple):
     item: Array
 
 
-def spectrum(ratings: Interactions, errors: Array, factors: int) -> Spectrum:
-    "The `factors` strongest directions in `errors`, or fewer if the matrix is smaller."
+def spectrum(ratings: Interactions, errors: Array, factors: int, tolerance: float = 0) -> Spectrum:
+    "The `factors` strongest directions in `errors`, or fewer if the matrix is smaller. A `tolerance` of 0 is exact."
     user_scale = (ratings.counts("user") + DAMPING) ** -0.5
     item_scale = (ratings.counts("item") + DAMPING) ** -0.5
     scaled = ratings.matrix(errors * user_scale[ratings.user] * item_scale[ratings.item])
     if not factors or not errors.any():
         return Spectrum(np.zeros((scaled.shape[0], 0)), np.zeros((scaled.shape[1], 0)))
     if min(scaled.shape) > factors + 1:
-        left, strength, right = svds(scaled, factors + 1, rng=0)  # the answer does not depend on this start
+        left, strength, right = svds(scaled, factors + 1, tol=tolerance, rng=0)  # an exact answer ignores the seed
     else:
         left, strength, right = np.linalg.svd(scaled.toarray(), full_matrices=False)
     strongest = np.argsort(-strength)[:factors]
