@@ -6,9 +6,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import nbformat
-from harness import command, process, row, timed
-from tracing import ALS, BASELINE, TRAINING_SCRIPT
+from harness import command, notebook, process, row, timed
+from tracing import ALS, BASELINE
 
 import fairexplain as fx
 from fairexplain.data.dataset import Dataset
@@ -17,6 +16,12 @@ from fairexplain.findings.facts import Facts
 Rows = Iterator[dict[str, Any]]
 CANDIDATES = 200
 MILLION = 900_000  # clicks, from which the target holds
+TRAINING_SCRIPT = """
+import sys, pandas, scipy.sparse, implicit
+log = pandas.read_parquet(sys.argv[1])
+matrix = scipy.sparse.csr_matrix(([1.0] * len(log), (log.user.factorize()[0], log.item.factorize()[0])))
+implicit.als.AlternatingLeastSquares(64, iterations=15).fit(matrix, show_progress=False)
+"""
 NOTEBOOK_CELL = "import fairexplain as fx; fx.audit(**{!r})"
 
 
@@ -59,12 +64,10 @@ def interfaces(folder: Path) -> Rows:
     script = process(
         "env", "OPENBLAS_NUM_THREADS=1", sys.executable, "-c", TRAINING_SCRIPT, options["ratings"], repeats=2
     )
-    cell = nbformat.v4.new_code_cell(NOTEBOOK_CELL.format(options))
-    nbformat.write(nbformat.v4.new_notebook(cells=[cell]), folder / "one.ipynb")
     flags = [f"--{name}={value}" for name, value in options.items() if name != "ratings"]
     runs = {
         "fairexplain audit": command("audit", options["ratings"], *flags, repeats=2),
-        "A notebook that audits": process(sys.executable, "-m", "jupyter", "execute", folder / "one.ipynb"),
+        "A notebook that audits": notebook(NOTEBOOK_CELL.format(options), folder),
     }
     for work, ours in runs.items():
         yield row(work, "ml-1m", ours, "a script that trains implicit's ALS", script.seconds, 5)

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import nbformat
 import psutil
 
 from fairexplain.data.interactions import Interactions
@@ -75,6 +76,12 @@ def process(*words: Any, repeats: int = 1) -> Run:
 
 def command(*words: Any, repeats: int = 1) -> Run:
     return process(Path(sys.executable).with_name("fairexplain"), *words, repeats=repeats)
+
+
+def notebook(code: str, folder: Path) -> Run:
+    "A notebook of one cell, from the start of its kernel to its end."
+    nbformat.write(nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(code)]), folder / "one.ipynb")
+    return process(Path(sys.executable).with_name("jupyter-execute"), folder / "one.ipynb")
 
 
 def peer(name: str, folder: Path, python: str = PEERS) -> Any:

@@ -9,7 +9,7 @@ import tempfile
 from importlib import import_module
 from pathlib import Path
 
-REPORTS = ["benchmarks", "tracing-speed", "reranking", "audit-speed"]
+REPORTS = ["benchmarks", "tracing-speed", "reranking", "audit-speed", "growth", "intervals"]
 
 
 def print_rows(benchmark: str) -> None:

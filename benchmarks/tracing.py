@@ -1,16 +1,14 @@
 """Attribution and repair, against one training of implicit's ALS on the same log."""
 
-import sys
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import nbformat
 import numpy as np
 import pandas as pd
 from distributed import Client, LocalCluster
-from harness import command, process, row, timed
+from harness import command, row, timed
 
 import fairexplain as fx
 from fairexplain.commands.cases import open_case
@@ -53,34 +51,6 @@ def _saved(folder: Path, log: Interactions, recs: pd.DataFrame) -> list[Any]:
     log.frame()[["user", "item"]].to_parquet(folder / "log.parquet")
     recs[["user", "item", "rank"]].to_parquet(folder / "recs.parquet")
     return [folder / "recs.parquet", "--ratings", folder / "log.parquet", "--out", folder / "out.parquet"]
-
-
-TRAINING_SCRIPT = """
-import sys, pandas, scipy.sparse, implicit
-log = pandas.read_parquet(sys.argv[1])
-matrix = scipy.sparse.csr_matrix(([1.0] * len(log), (log.user.factorize()[0], log.item.factorize()[0])))
-implicit.als.AlternatingLeastSquares(64, iterations=15).fit(matrix, show_progress=False)
-"""
-NOTEBOOK_CELL = "import fairexplain as fx; found = fx.attribute({!r}, {!r}); display(found, found.plot())"
-
-
-def interfaces(folder: Path) -> Rows:
-    "Whole processes, from files."
-    log = fx.load("ml-1m").ratings
-    arguments = _saved(folder, log, fx.recommend(log, "item-knn", n=80))
-    script = process("env", "OPENBLAS_NUM_THREADS=1", sys.executable, "-c", TRAINING_SCRIPT, arguments[2], repeats=2)
-    cell = nbformat.v4.new_code_cell(NOTEBOOK_CELL.format(str(arguments[0]), str(arguments[2])))
-    nbformat.write(nbformat.v4.new_notebook(cells=[cell]), folder / "one.ipynb")
-    runs = {
-        "fairexplain attribute, with segments": command("attribute", *arguments, repeats=2),
-        "fairexplain attribute --to interaction": command("attribute", *arguments, "--to", "interaction"),
-        "A notebook that attributes and plots": process(
-            sys.executable, "-m", "jupyter", "execute", folder / "one.ipynb"
-        ),
-        "fairexplain repair": command("repair", *arguments),
-    }
-    for work, ours in runs.items():
-        yield row(work, "ml-1m, item-KNN", ours, "a script that trains implicit's ALS", script.seconds)
 
 
 def growth(folder: Path) -> Rows:

@@ -132,6 +132,7 @@ SPEED_PAGES = {
     "tracing-speed.html": "attribution and repair",
     "reranking.html": "re-ranking and serving",
     "audit-speed.html": "the audit",
+    "growth.html": "large inputs",
 }
 
 
