@@ -6,7 +6,7 @@ READY := .venv/ready
 install = $(if $(UV),$(UV) pip install --python $(1),$(1)/bin/pip install) --quiet
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: report test lint export drift quarto docs preview wheel lab sample reproduce peers bench
+.PHONY: report test lint export drift quarto docs test-site preview wheel lab sample reproduce peers bench
 
 report: $(READY)  ## Audit the synthetic catalogue into fairexplain-report/
 	$(BIN)/fairexplain audit
@@ -40,6 +40,10 @@ quarto:  # without it, nbdev would try to install it with sudo
 
 docs: $(READY) quarto  ## Build the site into _docs/
 	$(BIN)/nbdev-docs
+
+test-site: docs  ## Try the site in Chromium
+	$(call install,.venv) --constraint constraints.txt playwright
+	$(BIN)/pytest tests/site
 
 preview: $(READY) quarto  ## Serve the site, which its search needs, and follow changes to the notebooks
 	$(BIN)/nbdev-preview

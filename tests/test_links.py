@@ -1,4 +1,4 @@
-"""The notebooks' links lead to files. `test_site.py` checks anchors too, once the site is built."""
+"""The notebooks' links lead to files. `make test-site` checks anchors too, once the site is built."""
 
 import json
 import re

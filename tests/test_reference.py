@@ -61,7 +61,8 @@ def test_what_the_functions_return_has_an_entry():
 
 def test_the_tutorials_import_only_what_is_public():
     pages = [NOTEBOOKS / "index.ipynb", *NOTEBOOKS.glob("tutorials/*.ipynb")]
-    imports = [line for page in pages for line in re.findall(r"from fairexplain\S* import (.*)", text_of(page))]
+    shown = [cell["source"] for page in pages for cell in cells_of(page) if "#| echo: false" not in cell["source"]]
+    imports = re.findall(r"from fairexplain\S* import (.*)", "\n".join(shown))
     assert {name for line in imports for name in line.split(", ")} - described() == {"registry"}
 
 
