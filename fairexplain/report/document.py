@@ -43,7 +43,7 @@ def as_page(title: str, body: Markup, style: str = "") -> str:
 
 # %% ../../nbs/report/05_document.ipynb #d3f1cf35
 STYLE_SHEET = """
-body { font: 16px/1.55 system-ui, sans-serif; color: #22282e }
+body { font: 16px/1.55 system-ui, sans-serif; color: #22282e; overflow-wrap: break-word }
 body { max-width: 1080px; margin: 2.5rem auto; padding: 0 1.2rem }
 h1 { font-size: 2rem; line-height: 1.2; margin-bottom: .3rem; overflow-wrap: anywhere }
 h2 { margin: 2.6rem 0 .6rem; padding-bottom: .25rem; border-bottom: 1px solid #dde1e5 }
