@@ -11,11 +11,13 @@ format:
     toc: true
     html-math-method: mathml
     code-overflow: wrap
+    tbl-colwidths: false
     grid: { sidebar-width: 290px, body-width: 900px, margin-width: 200px }
 
 website:
   title: fairexplain
-  search: { location: navbar, type: overlay }
+  search: { location: navbar, type: textbox }
+  bread-crumbs: false
   page-navigation: true
   navbar:
     background: light

@@ -9,13 +9,14 @@ from nbformat import NotebookNode
 NOTICE = "<!-- Made from nbs/index.ipynb by `make export`. -->"
 LINK_WITHIN_NBS = re.compile(r"\]\((?!https?:|#|reports/)")  # the start of such a link's address
 PICTURE = "readme.svg"
+DESCRIPTION = "Countries' shares of the clicks, of the top tens, and after re-ranking"
 
 
 def saved_picture(cell: NotebookNode) -> str:
     """Markdown cannot hold the page's one plot, so it gets a file beside the notebook."""
     plot = cell.outputs[0].data
     Path("nbs", PICTURE).write_text(plot["image/svg+xml"], encoding="utf-8")
-    return f"![{plot['text/plain']}]({PICTURE})"
+    return f"![{DESCRIPTION}]({PICTURE})"
 
 
 def as_markdown(cell: NotebookNode) -> str:

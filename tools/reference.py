@@ -62,14 +62,13 @@ def type_in_words(annotation: str) -> str:
 
 
 def named(name: str, annotation: str) -> str:
-    return f"`{name}`<br><small>{type_in_words(annotation)}</small>"
+    return f"`{name}` <br><small>{type_in_words(annotation)}</small>"
 
 
-def table(widths: dict[str, int], rows: list[list[str]]) -> str:
-    """A Markdown table, in which the dashes under a heading set its column's share of the width."""
+def table(headings: list[str], rows: list[list[str]]) -> str:
     if not rows:
         return ""
-    lines = [list(widths), ["-" * width for width in widths.values()], *rows]
+    lines = [headings, ["---"] * len(headings), *rows]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
@@ -114,7 +113,7 @@ def parameter_table(thing: Callable[..., Any]) -> str:
         ]
         for each in parameters_of(thing)
     ]
-    return table({"Parameter": 5, "Default": 4, "Meaning": 11}, rows)
+    return table(["Parameter", "Default", "Meaning"], rows)
 
 
 def own_classes(kind: type) -> list[type]:
@@ -186,6 +185,6 @@ def describe(thing: Any, *, made: bool = False, only: str | None = None, without
             for field in fields
             if field.name in public
         ]
-        parts.append(table({"Field": 7, "Meaning": 13}, rows))
+        parts.append(table(["Field", "Meaning"], rows))
         parts += [part for name in methods if name in public for part in method_entry(thing, name)]
     return Markdown("\n\n".join(filter(None, parts)))

@@ -87,7 +87,8 @@ def test_the_navigation_has_every_report():
 def test_search_finds(tab, size, word, target):
     tab.set_viewport_size(size)
     tab.goto("index.html")
-    tab.locator("#quarto-search button").click()
+    if size is PHONE:  # where the box is behind a button
+        tab.locator("#quarto-search button").click()
     tab.locator(".aa-Input").fill(word)
     results = tab.locator(".aa-Item a.search-result-link")
     expect(results.first).to_be_visible()
