@@ -16,9 +16,12 @@ $(READY): pyproject.toml constraints.txt .python-version
 	$(call install,.venv) --constraint constraints.txt --editable ".[dev]"
 	touch $@
 
+# Each process keeps to one thread, and keeps the memory that it frees: getting it back from Linux is slow.
+TESTING := OMP_NUM_THREADS=1 MALLOC_TRIM_THRESHOLD_=1073741824 MALLOC_MMAP_THRESHOLD_=33554432
+
 test: $(READY)  ## Run every notebook, and pytest
-	OMP_NUM_THREADS=1 $(BIN)/nbdev-test
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+	$(TESTING) $(BIN)/nbdev-test
+	$(TESTING) $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 lint: $(READY)
 	$(BIN)/ruff check

@@ -16,6 +16,8 @@ from IPython.display import Markdown
 
 import fairexplain
 
+LITERAL = re.compile(r'\{"[^}]*\}|"[^"]*"')  # a dictionary or a string, which is to be typed just as it stands
+
 
 class Undescribed(Exception):
     """A public name, parameter or field has no description in the source."""
@@ -52,6 +54,7 @@ def docstring(thing: Any) -> str | None:
 def sentence(text: str | None, about: str) -> str:
     if not text:
         raise Undescribed(f"{about} has no description.")
+    text = LITERAL.sub(r"`\g<0>`", text)
     return text[0].upper() + text[1:].removesuffix(".") + "."
 
 

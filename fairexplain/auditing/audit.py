@@ -43,30 +43,30 @@ def audit(
     require: str | Sequence[str] | None = None,  # rules that the lists must meet, such as "tail>=10%"
     bounds: Source | None = None,  # floors and ceilings that they must keep: level, group, min, max
     test: Source | Interactions | None = None,  # your own held-out ratings
-    split: str = "random",  # how to hold out a fifth of the log, if one is needed: random, or time for the latest
+    split: str = "random",  # which fifth of the log to hold out, if any: "random", or "time" for the latest
     users: Source | None = None,  # a table of user attributes
-    by: By = None,  # those that group the users, such as "gender,age:25/50"; by default all
+    by: By = None,  # the columns of `users` to group by, such as "gender,age:25/50"; by default all
     min_group: int = SMALLEST_GROUP,  # groups of fewer users are pooled
     items: Source | None = None,  # a table of item attributes and titles
     core: int = 1,  # keep only users and items with this many ratings
     recommender: str | Recommender = STAND_IN,  # without `recs`, what makes the candidates; see `recommend`
-    explainer: str = "refit",  # for rating errors: refit or acfr
-    method: str = "optimal",  # of re-ranking: optimal, configre, pfair or cpfair
-    targets: Source | None = None,  # ratings (the default), catalogue, equal, or a table of shares
-    counting: str = "split",  # split or full, for items in several groups
-    attention: str = "visibility",  # what to equalise: visibility or exposure
+    explainer: str = "refit",  # for rating errors: "refit" or "acfr"
+    method: str = "optimal",  # the re-ranker: "optimal", "configre", "pfair" or "cpfair"
+    targets: Source | None = None,  # "ratings" (the default), "catalogue", "equal", or a table of shares
+    counting: str = "split",  # how an item in several groups counts: "split" or "full"
+    attention: str = "visibility",  # what to share out: "visibility" (slots) or "exposure" (slots by rank)
     tolerance: float = 0,  # the disparity that each level may keep
     cap: int | None = None,  # the most items replaced in any one list
     keep_seen: bool = False,  # let the new lists hold items from `recs` that their user has already rated
     item_column: str | None = None,  # the id column of `groups` and `items`
     columns: Mapping[str, str] | None = None,  # unusual column names, such as {"user": "customer"}
-    encoding: str | None = None,  # of text files that are not UTF-8
-    separator: Aimed = None,  # of text files, such as ";" or "groups=tab"
+    encoding: str | None = None,  # the encoding of text files that are not UTF-8
+    separator: Aimed = None,  # the separator of text files, such as ";" or "ratings=tab"
     split_on: Aimed = None,  # what stands between the groups or items in one cell
-    shape: Aimed = None,  # long, lists or matrix, such as "test=lists"
+    shape: Aimed = None,  # a table's shape ("long", "lists" or "matrix"), as in "ratings=lists"
     min_relevant: float | None = None,  # the lowest test rating that counts as a hit
-    seed: int = 0,  # of the split and the random picks
-    device: str = "cpu",  # cpu or cuda
+    seed: int = 0,  # the seed of the split and the random picks
+    device: str = "cpu",  # "cpu" or "cuda"
     scheduler: Scheduler = None,  # a Dask client, or a scheduler's address
 ) -> Audit:
     "Write a fairness report, with its notebook, summary and tables, into the folder `out`."

@@ -35,7 +35,7 @@ from ..papers.acfr import acfr
 class Advice:
     "One side's scores for one measure, and what acting on the highest did."
 
-    by: str  # user or item
+    by: str  # "user" or "item"
     measure: str
     scores: pd.DataFrame  # best first, indexed by row number
     picks: int  # how many of the top were acted on

@@ -34,28 +34,28 @@ def attribute(
     recs: Recs,  # your recommender's lists; 40 candidates a user are ideal, and ranks are enough
     ratings: Data,  # the log that it was trained on, or a data set's name
     measure: str = "popularity",  # any figure of `measure`, such as disparity.country
-    to: str = "user",  # what gets a score: user, item or interaction
+    to: str = "user",  # what gets a score: "user", "item" or "interaction"
     groups: Source | Groups | None = None,  # each item's provider groups
     levels: Levels = None,  # columns of `groups`, coarse to fine
     k: int = 10,  # the length of a list
     *,
-    recommender: Model | None = None,  # the one that made the lists: a name, an object, or a model of implicit's
+    recommender: Model | None = None,  # the model that made the lists, to retrain or to take settings from
     verify: int = 0,  # retrain it this many times, to test the scores
-    min_agreement: float = LEAST_AGREEMENT,  # refuse if no stand-in agrees with the lists this well
+    min_agreement: float = LEAST_AGREEMENT,  # refuse unless a model of ours imitates the lists this well, of 1
     test: Source | Interactions | None = None,  # held-out interactions, for gaps and accuracy
     users: Source | None = None,  # a table of users' attributes
     by: By = None,  # attributes that group the users, such as "gender,age:25/50"
     min_group: int = SMALLEST_GROUP,  # groups of fewer users are pooled
-    period: str | None = None,  # day, week, month, quarter or year; by default the shortest that gives few
-    targets: Source = "ratings",  # ratings, catalogue, equal, or a table of shares
-    counting: str = "split",  # split or full, for items in several groups
+    period: str | None = None,  # "day", "week", "month", "quarter" or "year"; by default chosen to fit
+    targets: Source = "ratings",  # "ratings", "catalogue", "equal", or a table of shares
+    counting: str = "split",  # how an item in several groups counts: "split" or "full"
     weights: Weights | None = None,  # the attention that each rank gets, for exposure
     item_column: str | None = None,  # the id column of `groups`
     columns: Mapping[str, str] | None = None,  # unusual column names, such as {"user": "customer"}
-    encoding: str | None = None,  # of text files that are not UTF-8
-    separator: Aimed = None,  # of text files, such as ";" or "groups=tab"
+    encoding: str | None = None,  # the encoding of text files that are not UTF-8
+    separator: Aimed = None,  # the separator of text files, such as ";" or "ratings=tab"
     split_on: Aimed = None,  # what stands between the groups or items in one cell
-    shape: Aimed = None,  # long, lists or matrix, such as "test=lists"
+    shape: Aimed = None,  # a table's shape ("long", "lists" or "matrix"), as in "ratings=lists"
     min_relevant: float | None = None,  # the lowest test rating that counts as a hit
     scheduler: Scheduler = None,  # a Dask client or address
 ) -> Attribution:

@@ -73,7 +73,7 @@ class Attribution:
     sorting: Sorting
     notes: tuple[str, ...] = ()  # what was dropped or assumed, in words
     read: tuple[str, ...] = field(default=(), kw_only=True)  # what was read from each file
-    verification: Verification | None = None  # if `attribute` was asked to verify
+    verification: Verification | None = None  # the result of `verify=`, or None
 
     @property
     def measure(self) -> str:

@@ -55,15 +55,15 @@ def compare(
     by: By = None,  # attributes that group the users, such as "gender,age:25/50,gender*activity"
     min_group: int = SMALLEST_GROUP,  # groups of fewer users are pooled
     require: str | Sequence[str] | None = None,  # rules, such as "change(ndcg)>=-0.01"
-    targets: Source = "ratings",  # ratings, catalogue, equal, or a table of shares
-    counting: str = "split",  # split or full, for items in several groups
+    targets: Source = "ratings",  # "ratings", "catalogue", "equal", or a table of shares
+    counting: str = "split",  # how an item in several groups counts: "split" or "full"
     weights: Weights | None = None,  # the attention that each rank gets, for exposure
     item_column: str | None = None,  # the id column of `groups`
     columns: Mapping[str, str] | None = None,  # unusual column names, such as {"user": "customer"}
-    encoding: str | None = None,  # of text files that are not UTF-8
-    separator: Aimed = None,  # of text files, such as ";" or "groups=tab"
+    encoding: str | None = None,  # the encoding of text files that are not UTF-8
+    separator: Aimed = None,  # the separator of text files, such as ";" or "ratings=tab"
     split_on: Aimed = None,  # what stands between the groups or items in one cell
-    shape: Aimed = None,  # long, lists or matrix, such as "test=lists"
+    shape: Aimed = None,  # a table's shape ("long", "lists" or "matrix"), as in "ratings=lists"
     min_relevant: float | None = None,  # the lowest test rating that counts as a hit
     scheduler: Scheduler = None,  # a Dask client or address, to read a folder of Parquet files
 ) -> Comparison:

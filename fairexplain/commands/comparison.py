@@ -94,7 +94,7 @@ class Comparison(Gate):
 
     measurements: dict[str, Measurement]  # each set's own figures, by its name; the first is the baseline
     changes: dict[str, dict[str, Estimate]]  # for each other set, each measure less the baseline's
-    users: pd.DataFrame  # by set and user: how many items were replaced, and the change in ndcg
+    users: pd.DataFrame  # the columns `lists`, `user`, `replaced` (items) and `ndcg` (its change)
     user_groups: pd.DataFrame  # the means of those two by group: lists, attribute, group, measure, users, value, ...
     checks: Sequence[Check] = ()
     notes: tuple[str, ...] = ()  # what was dropped or assumed, in words
@@ -157,7 +157,7 @@ class Comparison(Gate):
 
     def plot(
         self,
-        fairness: str | Sequence[str] | None = None,  # their names; by default disparity, Gini and popularity
+        fairness: str | Sequence[str] | None = None,  # the measures' names; by default disparity, Gini and popularity
     ) -> "Plot":
         "Accuracy against some measures of fairness, and who pays."
         from fairexplain.report.estimate_plots import plot_comparison

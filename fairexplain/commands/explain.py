@@ -68,29 +68,29 @@ def _explain_model(data: Dataset, question: "Question", entity: object) -> Expla
 @public
 def explain(
     ratings: Data,  # a file, a frame, or a data set's name
-    by: str = "user",  # score each user, or each item
-    fairness: "Fairness" = "user",  # user, item, provider, or a function of `Predictions`
+    by: str = "user",  # what gets a score: "user" or "item"
+    fairness: "Fairness" = "user",  # "user", "item", "provider", or a function of `Predictions`
     *,
-    method: str | None = None,  # refit or acfr; by default refit, unless `model` needs acfr
-    intervention: str | None = None,  # add or erase; by default add, except for provider fairness
+    method: str | None = None,  # "refit" or "acfr"; by default refit, unless `model` needs ACFR
+    intervention: str | None = None,  # "add" or "erase"; by default add, except for provider fairness
     verify: int = 0,  # really retrain for this many entities, drawn at random
     entity: object = None,  # one user's or item's id: score its single ratings instead
-    model: "str | nn.Module" = "default",  # default, paper for the ACFR paper's training, or your own torch module
+    model: "str | nn.Module" = "default",  # "default", "paper" for the ACFR paper's, or your own torch module
     recs: Recs | None = None,  # provider fairness: the candidates, with more than `k` for each user
     groups: Source | Groups | None = None,  # provider fairness: each item's groups
     levels: Levels = None,  # provider fairness: columns of `groups`, coarse to fine
     k: int = 10,  # provider fairness: the length of a list
-    targets: Source = "ratings",  # provider fairness: ratings, catalogue, equal, or a table of shares
-    counting: str = "split",  # provider fairness: split or full
-    attention: str = "visibility",  # provider fairness: visibility or exposure
+    targets: Source = "ratings",  # provider fairness: "ratings", "catalogue", "equal", or a table of shares
+    counting: str = "split",  # provider fairness: "split" or "full"
+    attention: str = "visibility",  # provider fairness: "visibility" or "exposure"
     item_column: str | None = None,  # the id column of `groups`
     columns: Mapping[str, str] | None = None,  # unusual column names, such as {"user": "customer"}
-    encoding: str | None = None,  # of text files that are not UTF-8
-    separator: Aimed = None,  # of text files, such as ";" or "groups=tab"
+    encoding: str | None = None,  # the encoding of text files that are not UTF-8
+    separator: Aimed = None,  # the separator of text files, such as ";" or "ratings=tab"
     split_on: Aimed = None,  # what stands between the groups or items in one cell
-    shape: Aimed = None,  # long, lists or matrix, such as "test=lists"
-    seed: int = 0,  # of the entities that are verified, and of the paper's models
-    device: str = "cpu",  # cpu or cuda
+    shape: Aimed = None,  # a table's shape ("long", "lists" or "matrix"), as in "ratings=lists"
+    seed: int = 0,  # the seed of the entities that are verified, and of the paper's models
+    device: str = "cpu",  # "cpu" or "cuda"
     scheduler: Scheduler = None,  # a Dask client, or a scheduler's address
 ) -> Explanation:
     "A score for every user or item. The higher it is, the fairer the intervention makes things."

@@ -122,7 +122,7 @@ class Measurement(Gate):
     catalogue: int  # the number of items that could have been shown
     slots: Array  # how often each item of the lists is shown
     user_groups: pd.DataFrame  # by group of users: attribute, group, measure, users, value, low, high
-    accuracy: dict[str, float]  # ndcg, precision and the users that they cover; empty without test interactions
+    accuracy: dict[str, float]  # the keys "ndcg", "precision" and "users"; empty without test interactions
     covered: dict[str, int] = field(default_factory=dict)  # for each level, how many groups have a slot
     groups: dict[str, int] = field(default_factory=dict)  # for each level, how many groups there are
     shares: pd.DataFrame = field(default_factory=pd.DataFrame)  # each group's target, visibility and exposure
@@ -178,7 +178,7 @@ class Measurement(Gate):
 
     def plot(
         self,
-        what: str | None = None,  # providers, users or items; by default the first of those that was measured
+        what: str | None = None,  # "providers", "users" or "items"; by default the first that was measured
     ) -> "Plot":
         "A picture of one side of the result."
         from fairexplain.report.estimate_plots import plot_concentration, plot_user_groups

@@ -36,14 +36,14 @@ def as_recommender(recommender: str | Recommender) -> Recommender:
 @public
 def recommend(
     ratings: Data,  # a file, a frame, or a data set's name; clicks will do
-    recommender: str | Recommender = "item-knn",  # item-knn, ease, ials, svd++, your own, or a model of implicit's
+    recommender: str | Recommender = "item-knn",  # a built-in model's name, your own, or one of implicit's
     n: int = 1000,  # candidates for each user
     *,
     columns: Mapping[str, str] | None = None,  # unusual column names, such as {"user": "customer"}
-    encoding: str | None = None,  # of text files that are not UTF-8
-    separator: Aimed = None,  # of text files, such as ";" or "groups=tab"
+    encoding: str | None = None,  # the encoding of text files that are not UTF-8
+    separator: Aimed = None,  # the separator of text files, such as ";" or "ratings=tab"
     split_on: Aimed = None,  # what stands between the groups or items in one cell
-    shape: Aimed = None,  # long, lists or matrix, such as "test=lists"
+    shape: Aimed = None,  # a table's shape ("long", "lists" or "matrix"), as in "ratings=lists"
 ) -> pd.DataFrame:
     "Each user's best `n` new items: user, item, rank and score."
     at_least("n", n, 1)

@@ -58,8 +58,8 @@ class Repair:
     table: Table  # the input
     is_kept: Array  # for each row of the input, whether it stays
     measure: str  # the name of the figure
-    rounds: pd.DataFrame  # the share of rows removed, and the figure, after each round
-    effect: pd.DataFrame  # by measure: before, after, and the ends of the change's interval if it is real
+    rounds: pd.DataFrame  # after each round, the share of rows `removed`, and the figure
+    effect: pd.DataFrame  # `before` and `after`; with a recommender, the change's interval is `low` to `high`
     sentences: tuple[str, ...]
     notes: tuple[str, ...] = ()  # what was dropped or assumed, in words
     read: tuple[str, ...] = field(default=(), kw_only=True)  # what was read from each file
@@ -190,27 +190,27 @@ def repair(
     recs: Recs,  # your recommender's lists; 80 candidates a user are ideal, and ranks are enough
     ratings: Data,  # the log that it was trained on, or a data set's name
     measure: str = "popularity",  # any figure of `measure`, such as disparity.country
-    budget: float | str = 0.02,  # the largest share of the rows to remove; "2%" is the same
+    budget: float | str = 0.02,  # the largest share of the rows to remove, as 0.02 or "2%"
     groups: Source | Groups | None = None,  # each item's provider groups
     levels: Levels = None,  # columns of `groups`, coarse to fine
     k: int = 10,  # the length of a list
     *,
     recommender: Model | None = None,  # the one that made the lists, to retrain after each round
-    rounds: int | None = None,  # in which to spend the budget; by default 6 to 12, and fewer are quicker
-    min_agreement: float = LEAST_AGREEMENT,  # refuse if no stand-in agrees with the lists this well
+    rounds: int | None = None,  # how many rounds spend the budget; by default 6 to 12, and fewer are quicker
+    min_agreement: float = LEAST_AGREEMENT,  # refuse unless a model of ours imitates the lists this well, of 1
     test: Source | Interactions | None = None,  # held-out interactions, for gaps and the cost in accuracy
     users: Source | None = None,  # a table of users' attributes, for gaps
     by: By = None,  # the attribute of a gap
     min_group: int = SMALLEST_GROUP,  # groups of fewer users are pooled
-    targets: Source = "ratings",  # ratings, catalogue, equal, or a table of shares
-    counting: str = "split",  # split or full, for items in several groups
+    targets: Source = "ratings",  # "ratings", "catalogue", "equal", or a table of shares
+    counting: str = "split",  # how an item in several groups counts: "split" or "full"
     weights: Weights | None = None,  # the attention that each rank gets, for exposure
     item_column: str | None = None,  # the id column of `groups`
     columns: Mapping[str, str] | None = None,  # unusual column names, such as {"user": "customer"}
-    encoding: str | None = None,  # of text files that are not UTF-8
-    separator: Aimed = None,  # of text files, such as ";" or "groups=tab"
+    encoding: str | None = None,  # the encoding of text files that are not UTF-8
+    separator: Aimed = None,  # the separator of text files, such as ";" or "ratings=tab"
     split_on: Aimed = None,  # what stands between the groups or items in one cell
-    shape: Aimed = None,  # long, lists or matrix, such as "test=lists"
+    shape: Aimed = None,  # a table's shape ("long", "lists" or "matrix"), as in "ratings=lists"
     min_relevant: float | None = None,  # the lowest test rating that counts as a hit
     scheduler: Scheduler = None,  # a Dask client or address
 ) -> Repair:

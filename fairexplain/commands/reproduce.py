@@ -195,7 +195,7 @@ def _own_parameters(paper: str | None, **options: object) -> Parameters:
 # %% ../../nbs/commands/23_reproduce.ipynb #b0885efd
 @public
 def reproduce(
-    paper: str | None = None,  # acfr, configre, refit or tracing; all by default
+    paper: str | None = None,  # "acfr", "configre", "refit" or "tracing"; all by default
     dataset: FilePath | None = None,  # a named data set, or a file of your own ratings
     quick: bool = False,  # a small run, on synthetic data unless `dataset` is given
     *,
@@ -204,14 +204,14 @@ def reproduce(
     item_column: str | None = None,  # the id column of `groups`
     method: str | Sequence[str] | None = None,  # your own ways of picking, or re-rankers, each as FILE.py:NAME
     columns: Mapping[str, str] | None = None,  # unusual column names, such as {"user": "customer"}
-    encoding: str | None = None,  # of text files that are not UTF-8
-    separator: Aimed = None,  # of text files, such as ";" or "groups=tab"
+    encoding: str | None = None,  # the encoding of text files that are not UTF-8
+    separator: Aimed = None,  # the separator of text files, such as ";" or "ratings=tab"
     split_on: Aimed = None,  # what stands between the groups or items in one cell
-    shape: Aimed = None,  # long, lists or matrix, such as "ratings=lists"
+    shape: Aimed = None,  # a table's shape ("long", "lists" or "matrix"), as in "ratings=lists"
     out: FilePath | None = None,  # the folder to write; by default reports, or reports/quick
     settings: FilePath | None = None,  # your own changes to settings.ini
     seed: int | None = None,  # another seed than the settings'
-    device: str = "cpu",  # cpu or cuda
+    device: str = "cpu",  # "cpu" or "cuda"
     scheduler: Scheduler = None,  # a Dask client or scheduler's address, to share out folds and data sets
 ) -> list[Path]:
     "Run the experiment notebooks into `out`, going on from any steps that are already done."

@@ -89,20 +89,20 @@ def rerank(
     *,
     bounds: Source | None = None,  # floors and ceilings: level, group, min, max
     exclude: Source | None = None,  # what must not be shown: item, or user and item
-    exclude_seen: bool = False,  # nor what each user has in `ratings`
+    exclude_seen: bool = False,  # also exclude each user's items in `ratings`
     pins: Source | None = None,  # items held at ranks: item and rank, and perhaps user
-    method: str = "optimal",  # optimal, configre, pfair (on the finest level) or cpfair
-    targets: Source | None = None,  # ratings (the default without bounds), catalogue, equal, or a table of shares
-    counting: str = "split",  # split or full, for items in several groups
-    attention: str = "visibility",  # what to share out: visibility or exposure
+    method: str = "optimal",  # "optimal", "configre", "pfair" (on the finest level) or "cpfair"
+    targets: Source | None = None,  # "ratings" (the default without bounds), "catalogue", "equal" or a table
+    counting: str = "split",  # how an item in several groups counts: "split" or "full"
+    attention: str = "visibility",  # what to share out: "visibility" (slots) or "exposure" (slots by rank)
     tolerance: float = 0,  # the disparity that each level may keep
     cap: int | None = None,  # the most items replaced in any one list
     item_column: str | None = None,  # the id column of `groups`
     columns: Mapping[str, str] | None = None,  # unusual column names, such as {"user": "customer"}
-    encoding: str | None = None,  # of text files that are not UTF-8
-    separator: Aimed = None,  # of text files, such as ";" or "groups=tab"
+    encoding: str | None = None,  # the encoding of text files that are not UTF-8
+    separator: Aimed = None,  # the separator of text files, such as ";" or "ratings=tab"
     split_on: Aimed = None,  # what stands between the groups or items in one cell
-    shape: Aimed = None,  # long, lists or matrix, such as "test=lists"
+    shape: Aimed = None,  # a table's shape ("long", "lists" or "matrix"), as in "ratings=lists"
     scheduler: Scheduler = None,  # a Dask client, or a scheduler's address
 ) -> Reranking:
     "Lists of `k` in which every provider group has its share, or stays within its bounds."

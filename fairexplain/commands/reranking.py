@@ -82,13 +82,13 @@ class Reranking:
 
     @property
     def shares(self) -> pd.DataFrame:
-        "Each group's target, and its share before and after."
+        "Each `level` and `group`, with its `target` and its share `before` and `after`."
         before, after = self.before.shares, self.after.shares
         return before[["level", "group", "target"]].assign(before=before[self.attention], after=after[self.attention])
 
     @cached_property
     def losses(self) -> pd.DataFrame:
-        "Who pays: each user's items replaced, total score before, and score lost."
+        "Who pays: each `user`, their items `replaced`, their total `score` before, and the score `lost`."
         old, new = self.inputs.candidates.top(self.k), self.chosen
 
         def totals(lists: Lists) -> Array:
@@ -104,7 +104,7 @@ class Reranking:
 
     @cached_property
     def bounds(self) -> pd.DataFrame:
-        "Each bound, with its group's share before and after, and what it costs."
+        "Each bound's shares and cost, in the columns that `--costs` writes. It is an error if there were no bounds."
         bounds = self.goal.bounds
         if bounds is None or self.certificate is None:
             raise InputError("This re-ranking has no bounds. Pass `bounds`, or see `shares` for the targets.")

@@ -111,7 +111,7 @@ class Interactions:
 
     def counts(
         self,
-        by: str,  # user or item
+        by: str,  # "user" or "item"
     ) -> Array:
         "The number of interactions of each user or item."
         return (self._user_counts if by == "user" else self._item_counts).copy()

@@ -214,7 +214,7 @@ class Option(Fact):
 class Remedy(Fact):
     "Ratings to collect, that passed their test on held-out ratings."
 
-    measure: str  # user or item
+    measure: str  # "user" or "item"
     by: str
     picks: int
     fall: float  # as a share of the measure

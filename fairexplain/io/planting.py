@@ -22,10 +22,10 @@ def _pushing(users: Sequence[object], items: Sequence[object], random: np.random
 
 
 def ring(
-    log: pd.DataFrame,  # with the columns user and item
+    log: pd.DataFrame,  # a log with the columns user and item
     items: Sequence[object],  # what the accounts push
     accounts: int,  # how many there are
-    seed: int = 0,  # of what else they click
+    seed: int = 0,  # the seed that picks what else they click
 ) -> pd.DataFrame:
     "The rows of some new accounts, called ring-0, ring-1 and so on."
     random = np.random.default_rng(seed)
@@ -37,10 +37,10 @@ def ring(
 
 
 def burst(
-    log: pd.DataFrame,  # with the columns user and item
+    log: pd.DataFrame,  # a log with the columns user and item
     items: Sequence[object],  # what is promoted
     share: float,  # the part of the users that it reaches
-    seed: int = 0,  # of who those are
+    seed: int = 0,  # the seed that picks those users
 ) -> pd.DataFrame:
     "The rows that a promotion adds. None is in `log` already."
     random = np.random.default_rng(seed)

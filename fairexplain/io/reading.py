@@ -56,11 +56,11 @@ class Declared(NamedTuple):
 class Reading:
     "How to read files whose form is not the usual one."
 
-    encoding: str | None = None  # of text files that are not UTF-8
+    encoding: str | None = None  # the encoding of text files that are not UTF-8
     columns: Mapping[str, str] | None = None  # unusual column names, such as {"user": "customer"}
     separator: Aimed = None  # what stands between a row's values
     split_on: Aimed = None  # what stands between the groups or items in one cell
-    shape: Aimed = None  # long, lists or matrix, such as "ratings=lists"
+    shape: Aimed = None  # a table's shape ("long", "lists" or "matrix"), as in "ratings=lists"
     min_relevant: float | None = None  # the lowest test rating that counts as a hit
 
     def __post_init__(self) -> None:

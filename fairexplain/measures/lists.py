@@ -47,7 +47,7 @@ class ListMeasure(ABC):
     "A measure of each user's top `k`."
 
     setting: Setting
-    unit: ClassVar[str] = "number"  # how it is written: as a number, a percent or a count
+    unit: ClassVar[str] = "number"  # how it is written: "number", "percent" or "count"
     higher_is_better: ClassVar[bool] = False  # if so, a repair raises it
     needs_test: ClassVar[bool] = False  # whether it is measured only with test interactions
 

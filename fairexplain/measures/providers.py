@@ -46,7 +46,7 @@ class Levelled:
     def load(
         self,
         lists: Lists,  # whose slots are counted
-        attention: str = "visibility",  # visibility or exposure
+        attention: str = "visibility",  # "visibility" or "exposure"
     ) -> Array:
         "The slots that each group gets in `lists`."
         shown = np.bincount(lists.item, attention_of(lists, attention), len(lists.items))

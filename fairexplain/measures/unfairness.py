@@ -109,7 +109,7 @@ class SummedUnfairness(Unfairness):
     @abstractmethod
     def per_user(
         self,
-        predictions: Predictions,  # of the model that is explained
+        predictions: Predictions,  # those of the model that is explained
     ) -> Tensor:
         "Users × statistics."
 

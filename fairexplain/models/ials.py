@@ -24,7 +24,7 @@ class IALS:
     ridge: float = 20  # the penalty λ on the vectors
     confidence: float = 3  # the weight α of an interaction, where any other pair has 1
     sweeps: int = 15  # the turns that users and items take
-    seed: int = 0  # of the vectors that training starts from
+    seed: int = 0  # the seed of the vectors that training starts from
 
     def fit(self, data: Interactions) -> Scorer:
         with warnings.catch_warnings():

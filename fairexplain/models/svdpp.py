@@ -80,7 +80,7 @@ class SVDpp:
     "The model that `explain` and `audit` explain: SVD++ at a minimum. It needs ratings that differ."
 
     ridge: Ridge | None = None  # the penalties; by default chosen on validation ratings
-    device: str = "cpu"  # cpu or cuda
+    device: str = "cpu"  # "cpu" or "cuda"
 
     def fit(self, data: Interactions) -> FactorModel:
         ridge = self.ridge or choose_ridge(data, self.device)

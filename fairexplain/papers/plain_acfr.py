@@ -26,8 +26,8 @@ from ..measures.unfairness import Fairness, as_unfairness, predictions_of
 class Settings:
     "ACFR's constants. The paper gives α and β, and leaves the steps open."
 
-    alpha: float = 0.01  # α, the penalty on the size of the change
-    beta: float = 0.07  # β, what that size takes off the score
+    alpha: float = 0.01  # the penalty α on the size of the change
+    beta: float = 0.07  # the weight β of that size in the score
     fit_steps: int = 10  # S₁, the steps on the filled row
     fair_steps: int = 10  # S₂, the steps on unfairness
     rate: float = 1e-4  # Adam's learning rate

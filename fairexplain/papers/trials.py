@@ -50,19 +50,19 @@ REFIT_BUDGET = 1e8  # only refit's top picks are needed
 class Setup:
     "The settings of the ACFR experiments."
 
-    folds: int = 5  # of the cross-validation
+    folds: int = 5  # the number of folds in the cross-validation
     sizes: tuple[int, ...] = (10, 20, 30)  # the numbers N of users or items that are picked
     draws: int = 5  # how often each random baseline is drawn
-    rate: float = 1e-4  # for training the printed G, and for retraining
+    rate: float = 1e-4  # the learning rate of the paper's SVD++, and of retraining
     retrain_steps: int = 500  # the steps of each retraining
-    imputer: str = "deepfm"  # deepfm, fwfm or fnn
+    imputer: str = "deepfm"  # "deepfm", "fwfm" or "fnn"
     acfr: Settings = PAPER  # ACFR's constants
-    sample: int = 100  # entities, where each one needs a retraining or many steps
-    seed: int = 0  # of the folds, the models and the random picks
-    device: str = "cpu"  # cpu or cuda
-    model: str = "printed"  # G: printed for the paper's SVD++, or authors for the model in their program
+    sample: int = 100  # how many users or items are tried, where each needs a retraining or many steps
+    seed: int = 0  # the seed of the folds, the models and the random picks
+    device: str = "cpu"  # "cpu" or "cuda"
+    model: str = "printed"  # which G: "printed" for the paper's SVD++, or "authors" for that of their program
     centred: bool = False  # whether G's mean error is taken off
-    protocols: tuple[str, ...] = ("paper", "retrain")  # how picks are judged: some of fit, paper and retrain
+    protocols: tuple[str, ...] = ("paper", "retrain")  # how picks are judged: some of "fit", "paper" and "retrain"
 
     def __post_init__(self) -> None:
         at_least("folds", self.folds, 2)
@@ -105,7 +105,7 @@ class Trial:
 
     def scores(
         self,
-        by: str,  # user or item
+        by: str,  # "user" or "item"
         fairness: Fairness,  # the measure
     ) -> Array:
         "ACFR's score for every entity."
@@ -154,7 +154,7 @@ class Method:
     "A way of picking users or items."
 
     name: str  # what the tables call it
-    by: str  # what it picks: user or item
+    by: str  # what it picks: "user" or "item"
     merit: Callable[[Trial, np.random.Generator], Array]  # a number for each entity; the highest are picked
     fairness: str | None = None  # the measure that it aims at, if any
     random: bool = False  # whether to average it over several draws
@@ -164,7 +164,7 @@ class Method:
 
 
 def baselines(
-    by: str,  # user or item
+    by: str,  # "user" or "item"
 ) -> list[Method]:
     "The paper's three baselines for users, or for items."
     side = by.capitalize()
@@ -176,8 +176,8 @@ def baselines(
 
 
 def acfr_method(
-    by: str,  # what it picks: user or item
-    fairness: str,  # the unfairness that it aims at: user or item
+    by: str,  # what it picks: "user" or "item"
+    fairness: str,  # the unfairness that it aims at: "user" or "item"
     sign: int = 1,  # 1 for the highest scores, and -1 for the lowest
 ) -> Method:
     "Picking by ACFR's scores."

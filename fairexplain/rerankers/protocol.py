@@ -76,7 +76,7 @@ class Certificate:
 
     score: float  # the lists' total, weighted by rank under exposure
     bound: float  # no lists that are as near to the limits as these have a higher total
-    least: dict[str, float]  # the least disparity that the candidates allow; about the tolerance, if that is more
+    least: dict[str, float]  # by level, the least disparity that the candidates allow, or else about the tolerance
     unreachable: list[str]  # the groups that stay a slot or more below their target, as "level: group"
     conflicts: list[str]  # bounds that cannot all be met, as "level: group"
     slack: float  # the most slots by which these lists miss any bound

@@ -92,7 +92,7 @@ class Policy(Ranker):
 
     def prices(
         self,
-        items: ArrayLike,  # their ids
+        items: ArrayLike,  # the items' ids
     ) -> Numbers:
         "The price of each item."
         return self._prices[self._catalogue.find(items)]
