@@ -277,4 +277,5 @@ def fairranktune_exposure() -> dict[str, float]:
     return {str(group): mean for group, mean in exposure.items()}
 
 
-print("\n" + json.dumps(globals()[sys.argv[1]]()))
+if __name__ == "__main__":
+    print("\n" + json.dumps(globals()[sys.argv[1]]()))
