@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse.linalg import svds
+from threadpoolctl import threadpool_limits
 
 from ..data.ids import Array
 from ..data.interactions import Interactions
@@ -62,7 +63,8 @@ def spectrum(ratings: Interactions, errors: Array, factors: int, tolerance: floa
     if not factors or not errors.any():
         return Spectrum(np.zeros((scaled.shape[0], 0)), np.zeros((scaled.shape[1], 0)))
     if min(scaled.shape) > factors + 1:
-        left, strength, right = svds(scaled, factors + 1, tol=tolerance, rng=0)  # an exact answer ignores the seed
+        with threadpool_limits(1, "blas"):  # numpy's idle threads would spin on the cores that torch needs next
+            left, strength, right = svds(scaled, factors + 1, tol=tolerance, rng=0)  # an exact answer ignores the seed
     else:
         left, strength, right = np.linalg.svd(scaled.toarray(), full_matrices=False)
     strongest = np.argsort(-strength)[:factors]
