@@ -52,8 +52,6 @@ website:
             - { text: Re-ranking and serving, href: reports/reranking.html }
             - { text: Attribution and repair, href: reports/tracing-speed.html }
             - { text: Audits, href: reports/audit-speed.html }
-            - { text: Large inputs, href: reports/growth.html }
-            - { text: How often intervals hold, href: reports/intervals.html }
         - section: Reports on ACFR
           contents:
             - { text: "Toys, authors' model", href: reports/acfr/toys-authors.html }
