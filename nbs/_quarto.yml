@@ -35,8 +35,25 @@ website:
     - title: Reference
       style: docked
       contents:
-        - { section: Python, contents: "reference/[01]*.ipynb" }
-        - { section: "Commands, measures and files", contents: "reference/2*.ipynb" }
+        - section: Python
+          contents:
+            - reference/01_api.ipynb
+            - reference/02_measure.ipynb
+            - reference/03_attribute.ipynb
+            - reference/04_rerank.ipynb
+            - reference/05_audit.ipynb
+            - reference/06_explain.ipynb
+            - reference/07_data.ipynb
+            - reference/08_models.ipynb
+            - reference/09_extending.ipynb
+            - reference/10_research.ipynb
+        - section: Commands, measures and files
+          contents:
+            - reference/20_commands.ipynb
+            - reference/21_measures.ipynb
+            - reference/22_formats.ipynb
+            - reference/23_settings.ipynb
+            - reference/24_limits.ipynb
 
     - title: Methods
       style: docked
