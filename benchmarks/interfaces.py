@@ -16,7 +16,7 @@ from fairexplain.data.splits import split
 Rows = Iterator[dict[str, Any]]
 CANDIDATES = 100
 SELLERS = 200
-BOUNDS = [("seller", "*", None, "5%"), ("popularity", "tail", "10%", None)]
+BOUNDS = [("seller", "*", None, "5%"), ("popularity", "tail", "4%", None)]
 WORTH_REPEATING = 8  # seconds; a shorter call is made again, since the first one loads libraries
 READING = "import pandas; [pandas.read_parquet(path) for path in {!r}]"
 
